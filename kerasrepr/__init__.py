@@ -1,0 +1,48 @@
+"""Representation learning on large and small image data, with Keras 3.
+
+The names below load on first use, because importing Keras takes seconds.
+"""
+
+import importlib
+import logging
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kerasrepr.data import load_images as load_images
+    from kerasrepr.errors import InputError as InputError
+    from kerasrepr.evaluation import evaluate as evaluate
+    from kerasrepr.evaluation import features as features
+    from kerasrepr.evaluation import predict as predict
+    from kerasrepr.models import as_classifier as as_classifier
+    from kerasrepr.models import load_model as load_model
+    from kerasrepr.smalldata import compare as compare
+    from kerasrepr.training import train as train
+    from kerasrepr.transfer import study as study
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "errors",
+    "as_classifier": "models",
+    "compare": "smalldata",
+    "evaluate": "evaluation",
+    "features": "evaluation",
+    "load_images": "data",
+    "load_model": "models",
+    "predict": "evaluation",
+    "study": "transfer",
+    "train": "training",
+}
+__all__ = list(_HOMES)
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+if "keras" in sys.modules:  # Now cheap: register our layers, so that `keras.saving.load_model` finds them.
+    importlib.import_module(f"{__name__}.layers")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

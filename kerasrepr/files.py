@@ -1,0 +1,83 @@
+"""Writing results so that a kill, a second process or a spreadsheet cannot spoil them."""
+
+import csv
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from kerasrepr.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+_STAGING = ".partial-"
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+@contextmanager
+def atomic(path: StrPath) -> Iterator[Path]:
+    """Yield a place to write a file or a new folder, which becomes `path` only once it is complete."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=_STAGING) as staging:
+        staged = Path(staging, target.name)
+        yield staged
+        if staged.is_file():
+            with staged.open("r+b") as file:
+                os.fsync(file.fileno())
+        staged.replace(target)
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Create `folder` and keep other kerasrepr processes out of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another process is writing to {folder}. Wait for it, or change --out.") from None
+    try:
+        for staged in folder.glob(f"{_STAGING}*/*"):  # left by a process that was killed mid-write
+            if staged.is_file():
+                staged.unlink()
+                staged.parent.rmdir()
+        yield
+    finally:
+        lock.release()
+
+
+def write_json(path: StrPath, content: Any) -> None:
+    with atomic(path) as staged:
+        staged.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_record(path: Path, format_version: int) -> dict[str, Any]:
+    """Read a JSON file that carries a `format_version`, refusing one from a later release."""
+    try:
+        record: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        stored = int(record["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or was not written by kerasrepr.") from error
+    if stored > format_version:
+        raise InputError(f"{path} was written by a later kerasrepr (format {stored}). Upgrade to open it.")
+    return record
+
+
+def write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a table in which no text can become a spreadsheet formula."""
+    with atomic(path) as staged, staged.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_as_text, header))
+        writer.writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: Any) -> Any:
+    risky = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell

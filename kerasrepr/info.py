@@ -1,0 +1,79 @@
+"""What a model knows about its input and its classes. It travels inside the `.keras` file."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from kerasrepr.errors import InputError, unknown
+
+INTERPOLATIONS = ("bilinear", "bicubic")
+
+
+@dataclass(frozen=True)
+class ResizeRule:
+    """How an image of any size becomes a model's input: resize, then cut out the centre.
+
+    Attributes:
+        crop: The height and width that the network takes.
+        resize: The length that the shorter side is resized to. With None the whole image is
+            squashed to `crop`, and nothing is cut off.
+        interpolation: Pillow's antialiased "bilinear" or "bicubic" filter.
+        squash: Resize both sides to `resize`, as Caffe's models expect.
+    """
+
+    crop: tuple[int, int]
+    resize: int | None = None
+    interpolation: str = "bilinear"
+    squash: bool = False
+
+    def __post_init__(self) -> None:
+        if self.interpolation not in INTERPOLATIONS:
+            raise unknown("interpolation", self.interpolation, INTERPOLATIONS)
+        if self.resize is not None and self.resize < max(self.crop):
+            raise InputError(f"A crop of {self.crop} does not fit an image resized to {self.resize}.")
+
+    def resized_shape(self, height: int, width: int) -> tuple[int, int]:
+        """Return an image's height and width after resizing. The longer side rounds down, as in timm."""
+        if self.resize is None:
+            return self.crop
+        if self.squash:
+            return self.resize, self.resize
+        shorter = min(height, width)
+        return self.resize * height // shorter, self.resize * width // shorter
+
+    def center(self, height: int, width: int) -> tuple[int, int]:
+        """Return the top and left of the centre crop of a resized image. Halves round to even, as in timm."""
+        return round((height - self.crop[0]) / 2), round((width - self.crop[1]) / 2)
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """Everything but the weights that `predict`, `evaluate` and `export` need.
+
+    Attributes:
+        rule: How images are resized and cropped.
+        architecture: The registry's name for the network, or "" for someone's own.
+        class_names: One name per output, or none if the model was never given any.
+        synsets: WordNet IDs beside `class_names`, for ImageNet's classes.
+        logits: The output still needs a softmax.
+        threshold: With two classes, decide for class 1 when its probability is at least this.
+        mirror: A mirrored image keeps its class. False for digits and text.
+        pretrained_on: The public data set behind published weights, such as "imagenet".
+    """
+
+    rule: ResizeRule
+    architecture: str = ""
+    class_names: tuple[str, ...] = ()
+    synsets: tuple[str, ...] = ()
+    logits: bool = False
+    threshold: float | None = None
+    mirror: bool = True
+    pretrained_on: str = ""
+
+    def to_config(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "ModelInfo":
+        rule = ResizeRule(**{**config["rule"], "crop": tuple(config["rule"]["crop"])})
+        names = {field: tuple(config[field]) for field in ("class_names", "synsets")}
+        return cls(**{**config, "rule": rule, **names})

@@ -1,0 +1,21 @@
+"""Dropout that differs between replicas."""
+
+import keras
+
+from kerasrepr.layers.base import Tensor, on_tensorflow, serializable
+
+
+@serializable
+class ReplicaDropout(keras.layers.Dropout):
+    """Dropout whose mask differs on each `tf.distribute` replica; the stock layer repeats one mask."""
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if not (training and self.rate > 0):
+            return inputs
+        seed = self.seed_generator.next()
+        if on_tensorflow():
+            import tensorflow as tf
+
+            if tf.distribute.has_strategy() and (replica := tf.distribute.get_replica_context()):
+                seed = tf.random.fold_in(seed, replica.replica_id_in_sync_group)
+        return keras.random.dropout(inputs, self.rate, noise_shape=self.noise_shape, seed=seed)

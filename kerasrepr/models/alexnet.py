@@ -1,0 +1,66 @@
+"""AlexNet (Krizhevsky, Sutskever and Hinton, 2012)."""
+
+from typing import Any
+
+from keras import initializers, layers
+
+from kerasrepr.layers import GroupedConv2D, LocalResponseNormalization, ReplicaDropout
+from kerasrepr.layers.base import Tensor
+from kerasrepr.models.architecture import Architecture, Plan
+
+
+def _start(plan: Plan, bias: float) -> dict[str, Any]:
+    return {
+        "kernel_initializer": plan.initializer(paper=initializers.RandomNormal(stddev=0.01)),
+        "bias_initializer": plan.initializer(paper=initializers.Constant(bias), he="zeros"),
+    }
+
+
+def _conv(
+    x: Tensor, plan: Plan, name: str, filters: int, size: int, groups: int = 1, bias: float = 0
+) -> Tensor:
+    layer = GroupedConv2D if groups > 1 else layers.Conv2D
+    return layer(
+        filters, size, padding="same", groups=groups, activation="relu", name=name, **_start(plan, bias)
+    )(x)
+
+
+def _paper(x: Tensor, plan: Plan) -> Tensor:
+    if x.shape[1] == 224:  # The paper says 224, but only 227, or 224 padded, gives its 55x55 map.
+        x = layers.ZeroPadding2D(2, name="conv1_pad")(x)
+    x = layers.Conv2D(96, 11, strides=4, activation="relu", name="conv1", **_start(plan, 0))(x)
+    x = LocalResponseNormalization(name="norm1")(x)
+    x = layers.MaxPooling2D(3, 2, name="pool1")(x)
+    x = _conv(x, plan, "conv2", 256, 5, groups=2, bias=1)
+    x = LocalResponseNormalization(name="norm2")(x)
+    x = layers.MaxPooling2D(3, 2, name="pool2")(x)
+    x = _conv(x, plan, "conv3", 384, 3)
+    x = _conv(x, plan, "conv4", 384, 3, groups=2, bias=1)
+    x = _conv(x, plan, "conv5", 256, 3, groups=2, bias=1)
+    return layers.MaxPooling2D(3, 2, name="pool5")(x)
+
+
+def _small(x: Tensor, plan: Plan) -> Tensor:
+    """One of the paper's two towers, with 3x3 kernels at stride 1 and no LRN."""
+    x = _conv(x, plan, "conv1", 48, 3)
+    x = layers.MaxPooling2D(3, 2, "same", name="pool1")(x)
+    x = _conv(x, plan, "conv2", 128, 3)
+    x = layers.MaxPooling2D(3, 2, "same", name="pool2")(x)
+    x = _conv(x, plan, "conv3", 192, 3)
+    x = _conv(x, plan, "conv4", 192, 3)
+    x = _conv(x, plan, "conv5", 128, 3)
+    return layers.MaxPooling2D(3, 2, "same", name="pool5")(x)
+
+
+def _network(x: Tensor, plan: Plan, dropout: float = 0.5) -> Tensor:
+    x = _small(x, plan) if plan.small else _paper(x, plan)
+    if not plan.own_top:
+        return x
+    x = layers.Flatten(name="flatten")(x)
+    for index in (6, 7):
+        x = layers.Dense(512 if plan.small else 4096, "relu", name=f"fc{index}", **_start(plan, 1))(x)
+        x = ReplicaDropout(dropout, name=f"drop{index}")(x)
+    return plan.classify(x, "fc8")
+
+
+AlexNet = Architecture("alexnet", "alexnet", "The paper's form: two groups and LRN", _network, size=227)

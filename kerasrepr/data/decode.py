@@ -12,3 +12,7 @@ def decode(data: bytes, name: str) -> np.ndarray:
     if image is None:
         raise InputError(f"{name} is damaged, or is not an image.")
     return image
+
+
+def format_of(data: bytes) -> str:
+    return "jpeg" if data.startswith(b"\xff\xd8") else "png" if data.startswith(b"\x89PNG") else "bmp"

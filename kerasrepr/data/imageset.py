@@ -1,17 +1,31 @@
 """The one kind of image set that every source becomes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kerasrepr.data.decode import decode
 
+SPLITS = ("train", "val", "test")
+_SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
+
+
+def split_named(text: str) -> str | None:
+    """Return the split that a folder or a cell names, in any of the usual spellings."""
+    name = text.lower()
+    return name if name in SPLITS else _SPLIT_SPELLINGS.get(name)
+
+
+def texts(values: Iterable[str]) -> np.ndarray:
+    return np.fromiter(values, dtype=object)
+
 
 def read_file(path: str) -> bytes:
-    return Path(path).read_bytes()
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as a small read
+        return file.readall()
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +57,13 @@ class ImageSet:
     synsets: tuple[str, ...] = ()
     mirror: bool = True
     read: Callable[[str], bytes] = read_file
+
+    @classmethod
+    def from_names(cls, name: str, paths: Iterable[str], names: Sequence[str], **fields: Any) -> "ImageSet":
+        """Build a set from each image's class name. The classes are sorted."""
+        index = {label: number for number, label in enumerate(sorted(set(names)))}
+        labels = np.fromiter(map(index.__getitem__, names), np.int64, len(names))
+        return cls(name, texts(paths), labels, tuple(index), **fields)
 
     def __len__(self) -> int:
         return len(self.paths)

@@ -1,0 +1,131 @@
+"""One pass over an image set: what cannot be read, and what is there twice."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerasrepr import progress
+from kerasrepr.data import copies
+from kerasrepr.data.decode import decode, format_of
+from kerasrepr.data.imageset import ImageSet
+from kerasrepr.data.parallel import threaded_map
+from kerasrepr.data.wording import count
+from kerasrepr.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+AUDIT_LIMIT = 200_000
+"""`train` does not audit a set of more images than this."""
+
+NEAR_LIMIT = 100_000
+"""Above this many images, only `inspect` looks for near copies: the time grows with the square."""
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """What `audit` found. Arrays have one entry per image, except `conflicts`.
+
+    Attributes:
+        digests: A hash of each file's bytes, in hex. Empty if the file cannot be opened.
+        sizes: Height and width, upright. Zero for an unreadable image.
+        formats: "jpeg", "png" and so on, by content.
+        unreadable: The message for each image that cannot be read, by index.
+        identical: Images with the same pixels share a number.
+        copies: Identical images and near copies share a number.
+        clusters: Copies and images of one group share a number. No split divides a cluster.
+        conflicts: The indices of images whose pixels also appear under another label.
+        fingerprint: A hash of the files, their order, labels, splits and groups.
+    """
+
+    digests: np.ndarray
+    sizes: np.ndarray
+    formats: np.ndarray
+    unreadable: dict[int, str]
+    identical: np.ndarray
+    copies: np.ndarray
+    clusters: np.ndarray
+    conflicts: np.ndarray
+    fingerprint: str
+
+    def require_readable(self) -> None:
+        """Raise one error that names every unreadable image, if there is any."""
+        if self.unreadable:
+            heading = (
+                f"{count(len(self.unreadable))} cannot be read. Replace them, or pass --skip-unreadable."
+            )
+            raise InputError("\n  ".join([heading, *self.unreadable.values()]))
+
+
+def digest(data: bytes | np.ndarray) -> str:
+    return hashlib.sha256(memoryview(data)).hexdigest()[:32]
+
+
+def audit(
+    images: ImageSet,
+    *,
+    visit: Callable[[int, np.ndarray], object] | None = None,
+    near: bool | None = None,
+) -> Audit:
+    """Read, hash and decode every image once, in threads.
+
+    Args:
+        images: The set to check.
+        visit: Called from the threads with each readable image's index and RGB pixels.
+        near: Whether to look for near copies. By default, up to `NEAR_LIMIT` images.
+    """
+    total = len(images)
+    if near is None and not (near := total <= NEAR_LIMIT):
+        logger.info("Looking for identical images only. `kerasrepr inspect` also finds near copies.")
+    digests, formats, pixels = (np.full(total, "", object) for _ in range(3))
+    sizes = np.zeros((total, 2), np.int64)
+    thumbnails = copies.Thumbnails(total if near else 0)
+    unreadable: dict[int, str] = {}
+
+    def examine(index: int) -> None:
+        path = images.paths[index]
+        try:
+            data = images.read(path)
+            digests[index], formats[index] = digest(data), format_of(data)
+            image = decode(data, path)
+        except OSError as error:
+            unreadable[index] = f"{path}: {error.strerror or error}."
+        except InputError as error:
+            unreadable[index] = str(error)
+        else:
+            sizes[index] = image.shape[:2]
+            pixels[index] = f"{len(image)}:{digest(np.ascontiguousarray(image))}"
+            if near:
+                thumbnails.add(index, image)
+            if visit:
+                visit(index, image)
+
+    with progress.task("Checking images", total) as update:
+        for done, _ in enumerate(threaded_map(examine, range(total), chunk=min(256, total // 64 + 1))):
+            if done % 16 == 0:
+                update(done, "")
+
+    identical = copies.numbered(pixels)
+    copied = copies.join_near(thumbnails, identical, images.labels) if near else identical
+    labelled = np.unique(identical * len(images.class_names) + images.labels) // len(images.class_names)
+    return Audit(
+        digests=digests,
+        sizes=sizes,
+        formats=formats,
+        unreadable=dict(sorted(unreadable.items())),
+        identical=identical,
+        copies=copied,
+        clusters=copied if images.groups is None else copies.merged(copied, copies.numbered(images.groups)),
+        conflicts=np.flatnonzero(np.bincount(labelled)[identical] > 1),
+        fingerprint=fingerprint(images, digests),
+    )
+
+
+def fingerprint(images: ImageSet, keys: np.ndarray) -> str:
+    """Hash a set's labels, splits and groups with a key for each image: its digest, or else its path."""
+    state = hashlib.sha256(images.labels.astype("<i8").tobytes())
+    for column in (keys, images.class_names, images.splits, images.groups):
+        state.update("\0".join([] if column is None else column).encode(errors="surrogatepass") + b"\1")
+    return state.hexdigest()[:32]

@@ -1,0 +1,115 @@
+"""Folders of class folders, with or without `train`, `val` and `test` above them."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from pathlib import Path
+from unicodedata import normalize
+
+import numpy as np
+
+from kerasrepr.data.imageset import SPLITS, ImageSet, split_named, texts
+from kerasrepr.data.wording import count, some
+from kerasrepr.errors import InputError
+from kerasrepr.files import StrPath
+
+logger = logging.getLogger(__name__)
+
+SUFFIXES = (
+    *(".jpeg", ".jpg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".jpe", ".jfif", ".avif", ".jp2"),
+    *(".ppm", ".pgm", ".pbm", ".dcm", ".dicom", ".heic", ".heif"),
+)
+_HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
+
+
+def entries(folder: StrPath) -> list[os.DirEntry[str]]:
+    """Return what a folder holds, by name, less what operating systems leave there."""
+    with os.scandir(folder) as found:
+        return sorted(
+            (entry for entry in found if not entry.name.startswith(_HIDDEN)), key=attrgetter("name")
+        )
+
+
+def is_image(entry: os.DirEntry[str]) -> bool:
+    """Judge by the suffix. Scanners write DICOM with none, or with a number, so look inside those."""
+    if entry.name.lower().endswith(SUFFIXES):
+        return not entry.is_dir()
+    if entry.name.partition(".")[2].rpartition(".")[2].isalpha() or entry.name == "DICOMDIR":
+        return False
+    if not entry.is_file():
+        return False
+    with Path(entry).open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def walk(folder: StrPath, above: tuple[Path, ...] = ()) -> Iterator[str]:
+    """Yield the images at any depth under a folder. Links are followed, unless they lead back up."""
+    real = Path(folder).resolve()
+    if any(parent.is_relative_to(real) for parent in above):
+        return
+    for entry in entries(folder):
+        if is_image(entry):
+            yield entry.path
+        elif entry.is_dir():
+            yield from walk(entry.path, (*above, real))
+
+
+def find_images(paths: Iterable[StrPath] | StrPath) -> list[str]:
+    """Return the files given, and the images under the folders given."""
+    found: list[str] = []
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        images = list(walk(path)) if path.is_dir() else [str(path)]
+        if not images:
+            raise InputError(f"{path} holds no images.")
+        found += images
+    return found
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [Path(entry) for entry in entries(folder) if entry.is_dir()]
+
+
+def split_folders(root: Path) -> list[tuple[str, Path]]:
+    """Return the split folders in `root`, in the order train, val, test."""
+    named = [(split_named(folder.name), folder) for folder in subfolders(root)]
+    return [(split, folder) for split in SPLITS for name, folder in named if name == split]
+
+
+def load(root: Path) -> ImageSet:
+    parts = split_folders(root)
+    others = [folder.name for folder in subfolders(root) if not split_named(folder.name)]
+    if not any(subfolders(folder) for _, folder in parts) and others:
+        parts = []  # a class of locomotives, beside one of cars
+    if not parts:
+        return from_classes(str(root), [("", root)])
+    if others:
+        logger.warning("%s is read by its split folders, so %s is not used.", root, some(others))
+    return from_classes(str(root), parts)
+
+
+def from_classes(name: str, parts: list[tuple[str, Path]]) -> ImageSet:
+    """Read the class folders in each (split, folder). An empty folder still gives its class."""
+    found = []
+    for split, folder in parts:
+        if loose := sum(map(is_image, entries(folder))):
+            logger.warning("Not used: %s directly in %s, outside any class folder.", count(loose), folder)
+        above = (folder.resolve(),)
+        # macOS and Linux store an accented name in different ways.
+        found += [(split, normalize("NFC", sub.name), list(walk(sub, above))) for sub in subfolders(folder)]
+    sizes = [len(paths) for _, _, paths in found]
+    if not any(sizes):
+        raise InputError(
+            f"{name} has no class folders with images. Put each class in a folder of its own, "
+            "or pass a table of path,label."
+        )
+    index = {label: number for number, label in enumerate(sorted({label for _, label, _ in found}))}
+    return ImageSet(
+        name,
+        texts(path for _, _, paths in found for path in paths),
+        np.repeat([index[label] for _, label, _ in found], sizes),
+        tuple(index),
+        splits=np.repeat(texts(split for split, _, _ in found), sizes) if parts[0][0] else None,
+    )

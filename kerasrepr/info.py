@@ -58,6 +58,7 @@ class ModelInfo:
         threshold: With two classes, decide for class 1 when its probability is at least this.
         mirror: A mirrored image keeps its class. False for digits and text.
         pretrained_on: The public data set behind published weights, such as "imagenet".
+        options: The builder's arguments that shaped the body, such as `small`, as (name, value) pairs.
     """
 
     rule: ResizeRule
@@ -68,6 +69,7 @@ class ModelInfo:
     threshold: float | None = None
     mirror: bool = True
     pretrained_on: str = ""
+    options: tuple[tuple[str, Any], ...] = ()
 
     def to_config(self) -> dict[str, Any]:
         return asdict(self)
@@ -76,4 +78,5 @@ class ModelInfo:
     def from_config(cls, config: dict[str, Any]) -> "ModelInfo":
         rule = ResizeRule(**{**config["rule"], "crop": tuple(config["rule"]["crop"])})
         names = {field: tuple(config[field]) for field in ("class_names", "synsets")}
-        return cls(**{**config, "rule": rule, **names})
+        options = tuple(map(tuple, config.get("options", ())))
+        return cls(**{**config, "rule": rule, "options": options, **names})

@@ -6,6 +6,7 @@ from kerasrepr.layers.dropout import ReplicaDropout
 from kerasrepr.layers.image_input import ImageInput
 from kerasrepr.layers.multihead import AuxiliaryHeads, Classifier, every_head
 from kerasrepr.layers.normalization import FusedBatchNormalization, LocalResponseNormalization
+from kerasrepr.layers.shortcut import PaddedShortcut
 
 __all__ = [
     "AuxiliaryHeads",
@@ -15,6 +16,7 @@ __all__ = [
     "GroupedConv2D",
     "ImageInput",
     "LocalResponseNormalization",
+    "PaddedShortcut",
     "ReplicaDropout",
     "every_head",
 ]

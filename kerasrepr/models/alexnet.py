@@ -63,4 +63,6 @@ def _network(x: Tensor, plan: Plan, dropout: float = 0.5) -> Tensor:
     return plan.classify(x, "fc8")
 
 
-AlexNet = Architecture("alexnet", "alexnet", "The paper's form: two groups and LRN", _network, size=227)
+AlexNet = Architecture(
+    "alexnet", "alexnet", "The paper's form: two groups and LRN", _network, ("pool5", "fc6", "fc7"), size=227
+)

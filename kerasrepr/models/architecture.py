@@ -1,11 +1,12 @@
 """The arguments that all builders share, written once."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import keras
 
+from kerasrepr import imagenet
 from kerasrepr.errors import unknown
 from kerasrepr.files import StrPath
 from kerasrepr.info import ModelInfo, ResizeRule
@@ -13,6 +14,10 @@ from kerasrepr.layers import Classifier, ImageInput
 from kerasrepr.layers.base import Tensor
 from kerasrepr.layers.multihead import MultiHead
 from kerasrepr.models.heads import HEADS, POOLINGS, classify, pooled_head
+from kerasrepr.weights.catalogue import find_published
+from kerasrepr.weights.convert import convert
+from kerasrepr.weights.download import download
+from kerasrepr.weights.formats import read_tensors
 
 SMALL_BELOW = 128
 """Inputs with a shorter side below this get a family's small-image form."""
@@ -66,7 +71,9 @@ class Architecture:
     family: str
     summary: str
     network: Callable[..., Tensor] = field(repr=False)
+    stages: tuple[str, ...]
     size: int = 224
+    classes: int = 1000
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __call__(
@@ -105,6 +112,9 @@ class Architecture:
             raise unknown("head", str(head), HEADS)
         if pooling not in (None, *POOLINGS):
             raise unknown("pooling", str(pooling), POOLINGS)
+        entry = None
+        if weights is not None:
+            entry, small, init = find_published(self.name, str(weights)), False, "zeros"
         if input_tensor is None:
             input_tensor = keras.Input(input_shape or (self.size, self.size, 3), name="images")
         height, width = (side or self.size for side in input_tensor.shape[1:3])
@@ -116,6 +126,14 @@ class Architecture:
             init=init,
         )
         info = ModelInfo(default_rule(height, width), self.name, logits=classifier_activation is None)
+        if entry:
+            info = replace(
+                info,
+                rule=entry.rule,
+                class_names=imagenet.NAMES,
+                synsets=imagenet.SYNSETS,
+                pretrained_on="imagenet",
+            )
         colour = input_tensor.shape[-1] == 3
         mean, std = (IMAGENET_MEAN, IMAGENET_STD) if colour else ((114.5,), (57.6,))
         x = ImageInput(info, mean, std, name="input")(input_tensor)
@@ -125,7 +143,13 @@ class Architecture:
         elif not include_top and pooling:
             x = POOLINGS[pooling](name=f"{pooling}_pool")(x)
         inputs = keras.utils.get_source_inputs(input_tensor)
-        return assemble(inputs[0] if len(inputs) == 1 else inputs, x, name or _unique(self.name))
+        model = assemble(inputs[0] if len(inputs) == 1 else inputs, x, name or _unique(self.name))
+        if entry:
+            tensors = convert(read_tensors(download(entry)))
+            for layer in model.layers:
+                for variable in layer.weights:
+                    variable.assign(tensors[layer.name][variable.name])
+        return model
 
 
 def default_rule(height: int, width: int) -> ResizeRule:

@@ -1,12 +1,16 @@
 """Every architecture, by the name that the command line uses."""
 
-from kerasrepr.errors import unknown
-from kerasrepr.models import alexnet
+import keras
+
+from kerasrepr.errors import InputError, unknown
+from kerasrepr.layers.multihead import all_layers
+from kerasrepr.models import alexnet, resnet
 from kerasrepr.models.architecture import Architecture
+from kerasrepr.models.describe import model_info
 
 ARCHITECTURES: dict[str, Architecture] = {
     value.name: value
-    for family in (alexnet,)
+    for family in (alexnet, resnet)
     for value in vars(family).values()
     if isinstance(value, Architecture)
 }
@@ -16,3 +20,12 @@ def get_architecture(name: str) -> Architecture:
     if name.lower() not in ARCHITECTURES:
         raise unknown("architecture", name, ARCHITECTURES)
     return ARCHITECTURES[name.lower()]
+
+
+def stages(model: keras.Model) -> tuple[str, ...]:
+    """Return the names of the layers whose features are worth transferring, earliest first."""
+    architecture = ARCHITECTURES.get(model_info(model).architecture)
+    present = {layer.name for layer in all_layers(model)}
+    if architecture is None or present.isdisjoint(architecture.stages):
+        raise InputError(f"The stages of {model.name!r} are unknown: it is not one of `kerasrepr models`.")
+    return tuple(name for name in architecture.stages if name in present)

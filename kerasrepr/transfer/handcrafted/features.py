@@ -14,7 +14,8 @@ from kerasrepr.transfer.handcrafted.abcd import describe_lesion
 from kerasrepr.transfer.handcrafted.regions import fit_within, rescale
 from kerasrepr.transfer.handcrafted.texture import describe_texture
 
-DOMAINS = ("skin", "ear", "general")
+_FINDERS = {"skin": segmentation.lesion, "ear": segmentation.eardrum, "general": segmentation.central_object}
+DOMAINS = tuple(_FINDERS)
 
 
 def segment(rgb: np.ndarray, domain: str) -> np.ndarray:
@@ -23,8 +24,7 @@ def segment(rgb: np.ndarray, domain: str) -> np.ndarray:
     Where nothing stands out, it is the whole image.
     """
     _check(rgb, domain)
-    find = segmentation.lesion if domain == "skin" else segmentation.eardrum
-    mask = rescale(find(fit_within(rgb, segmentation.SIDE)), rgb.shape)
+    mask = rescale(_FINDERS[domain](fit_within(rgb, segmentation.SIDE)), rgb.shape)
     return mask if mask.any() else ~mask
 
 

@@ -82,10 +82,8 @@ class DynamicAttentionPooling(MultiHead):
         if height is None or width is None:
             raise InputError("Dynamic Attention Pooling needs a fixed image size. Give an input shape.")
         count = len(self.windows(height, width))
-        limit = math.sqrt(6 / (channels + self.classes))  # each window starts as a Dense layer would
-        self.kernel = self.add_weight(
-            (count, channels, self.classes), keras.initializers.RandomUniform(-limit, limit), name="kernel"
-        )
+        start = keras.initializers.RandomNormal(stddev=0.01)
+        self.kernel = self.add_weight((count, channels, self.classes), start, name="kernel")
         self.bias = self.add_weight((count, self.classes), "zeros", name="bias")
         self.log_weight = self.add_weight((count,), "zeros", name="log_weight")
         self.input_spec = keras.InputSpec(shape=(None, height, width, channels))
@@ -107,9 +105,9 @@ class DynamicAttentionPooling(MultiHead):
     def call(self, features: Tensor, training: bool = False) -> Tensor:
         if training and not self.exposed():
             raise InputError(
-                "Training the fused score of DynamicAttentionPooling is worse than average pooling. Build the "
-                "model with kerasrepr.layers.Classifier(inputs, outputs) in place of keras.Model, so that `fit` "
-                "routes the loss; in a loop of your own, call it inside `kerasrepr.layers.every_head()`."
+                "Training the fused score of DynamicAttentionPooling is worse than average pooling. Use "
+                "kerasrepr.layers.Classifier(inputs, outputs) in place of keras.Model, so that `fit` routes "
+                "the loss. In a loop of your own, call the model inside `kerasrepr.layers.every_head()`."
             )
         votes = self.votes(features)
         return votes if training else self.fuse(votes)

@@ -10,12 +10,11 @@ class ReplicaDropout(keras.layers.Dropout):
     """Dropout whose mask differs on each `tf.distribute` replica; the stock layer repeats one mask."""
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        if not (training and self.rate > 0):
-            return inputs
-        seed = self.seed_generator.next()
-        if on_tensorflow():
-            import tensorflow as tf
+        if not (training and self.rate > 0 and on_tensorflow()):
+            return super().call(inputs, training=training)
+        import tensorflow as tf
 
-            if tf.distribute.has_strategy() and (replica := tf.distribute.get_replica_context()):
-                seed = tf.random.fold_in(seed, replica.replica_id_in_sync_group)
-        return keras.random.dropout(inputs, self.rate, noise_shape=self.noise_shape, seed=seed)
+        seed = self.seed_generator.next()
+        if replica := tf.distribute.get_replica_context():
+            seed = tf.random.fold_in(seed, replica.replica_id_in_sync_group)
+        return tf.nn.experimental.stateless_dropout(inputs, self.rate, seed, noise_shape=self.noise_shape)

@@ -23,13 +23,13 @@ def gpus() -> list[str]:
     return []
 
 
-def choose_precision(precision: str = "auto") -> str:
-    """Resolve "auto" to the fastest precision that the hardware computes natively."""
+def choose_precision(precision: str = "auto", gpu: bool = True) -> str:
+    """Resolve "auto" to the fastest native precision of the GPUs, or of the CPU if they go unused."""
     if precision in POLICIES:
         return precision
     if precision != "auto":
         raise unknown("precision", precision, ["auto", *POLICIES])
-    if gpus():
+    if gpu and gpus():
         generation = _compute_capability()
         return "bfloat16" if generation >= 8 else "float16" if generation >= 7 else "float32"
     cpu = Path("/proc/cpuinfo")

@@ -1,1 +1,10 @@
+"""Recipes, the optimizer, devices, checkpoints and the trainer."""
 
+from kerasrepr.training.folder import Run
+from kerasrepr.training.loop import fit
+from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.recipes import Job, get_recipe
+from kerasrepr.training.supervisor import Stopped
+from kerasrepr.training.trainer import train
+
+__all__ = ["Job", "Recipe", "Run", "Stopped", "fit", "get_recipe", "train"]

@@ -1,0 +1,72 @@
+"""What `train` and `compare` share."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from .options import precision_option
+
+_FIELDS = ("epochs", "batch_size", "rate", "mirror", "balance", "freeze", "batch_norm")
+_KEYWORDS = ("weights", "image_size", "devices", "precision", "skip_unreadable")
+_OPTIONS = (
+    click.option("--epochs", type=click.IntRange(1), help="Passes over the training images."),
+    click.option("--batch-size", type=click.IntRange(1), help="Images per step, over all devices."),
+    click.option("--rate", type=float, help="The peak learning rate. Muon's follows it in proportion."),
+    click.option("--mirror/--no-mirror", default=None, help="Reflect images. On, except for digit sets."),
+    click.option("--balance/--no-balance", default=None, help="Weight rare classes more."),
+    click.option(
+        "--set", "others", metavar="FIELD=VALUE", multiple=True, help="Change any field of the recipe."
+    ),
+    click.option("--weights", help="Fine-tune from a tag such as a1_in1k, a weights file or a run."),
+    click.option("--freeze", metavar="LAYER", help="With --weights: leave layers up to this one unchanged."),
+    click.option(
+        "--batch-norm",
+        type=click.Choice(["update", "frozen"]),
+        help="With --weights: adapt batch norm to the new images (the default), or keep it.",
+    ),
+    click.option("--image-size", type=int, help="The side of the input. By default, chosen from the images."),
+    click.option("--devices", help="Such as 0,1 or cpu. By default, every GPU."),
+    precision_option,
+    click.option("--skip-unreadable", is_flag=True, help="Leave out damaged images, rather than stop."),
+)
+
+
+def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options, which the command receives as `training`: keywords for `kerasrepr.train`."""
+
+    @functools.wraps(command)
+    def with_training(others: tuple[str, ...], **arguments: Any) -> Any:
+        from .console import start_keras
+
+        start_keras()
+        from kerasrepr.errors import unknown
+        from kerasrepr.training import Recipe
+
+        given = {name: value for name in _FIELDS + _KEYWORDS if (value := arguments.pop(name)) is not None}
+        known = [field.name for field in fields(Recipe)]
+        for assignment in others:
+            name, equals, value = (part.strip() for part in assignment.partition("="))
+            if not equals:
+                raise click.BadParameter(f"{assignment!r} is not FIELD=VALUE.", param_hint="--set")
+            if (name := name.lower().replace("-", "_")) not in known:
+                raise unknown("recipe field", name, known)
+            given[name] = value
+        with _stoppable():
+            return command(training=given, **arguments)
+
+    return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), with_training)
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    from kerasrepr.training import Stopped
+
+    try:
+        yield
+    except Stopped as stop:
+        click.echo(stop, err=True)
+        raise click.exceptions.Exit(128 + stop.signal_number) from None

@@ -1,0 +1,99 @@
+"""The one optimizer: SGD with momentum, and optionally Muon on convolution kernels."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import keras
+from keras import ops
+
+from kerasrepr.layers.base import Tensor, on_tensorflow
+
+
+def orthogonalize(matrix: Tensor, dtype: str = "float32", steps: int = 3) -> Tensor:
+    """Push a matrix's singular values towards 1 by Newton-Schulz steps, with Muon's coefficients."""
+    tall = matrix.shape[0] > matrix.shape[1]
+    x = ops.cast(matrix * ops.rsqrt(ops.sum(ops.square(matrix)) + 1e-20), dtype)
+    for _ in range(steps):
+        gram = ops.matmul(ops.transpose(x), x) if tall else ops.matmul(x, ops.transpose(x))
+        factor = 3.4445 * ops.eye(gram.shape[0], dtype=dtype) - 4.775 * gram + 2.0315 * ops.matmul(gram, gram)
+        x = ops.matmul(x, factor) if tall else ops.matmul(factor, x)
+    return ops.cast(x, matrix.dtype)
+
+
+class Momentum(keras.optimizers.Optimizer):
+    """SGD as the papers ran it, with Muon for convolution kernels if `muon_ratio` is set.
+
+    Keras's own differ where it matters here: its SGD decays weights outside the momentum, about ten times
+    more weakly, and its Muon skips convolutions.
+
+    Args:
+        learning_rate: A number or a schedule.
+        momentum: For both kinds of update.
+        nesterov: For the SGD update; Muon's always looks ahead.
+        decay: Added to the gradient of each SGD-trained kernel as `decay * kernel`.
+        muon_ratio: Muon's rate over SGD's.
+        muon_decay: Muon's decay, which is decoupled.
+        muon_dtype: The arithmetic of the orthogonalisation.
+        boosts: Multiplies the rate of some variables, by `id`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | Callable[[Tensor], Tensor],
+        momentum: float = 0.9,
+        nesterov: bool = False,
+        decay: float = 0.0,
+        muon_ratio: float = 0.0,
+        muon_decay: float = 0.0,
+        muon_dtype: str = "float32",
+        boosts: Mapping[int, float] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.momentum, self.nesterov, self.decay = momentum, nesterov, decay
+        self.muon_ratio, self.muon_decay, self.muon_dtype = muon_ratio, muon_decay, muon_dtype
+        self._boost_of = dict(boosts or {}).get
+        self.rate_scale = self.add_variable((), "ones", "float32", name="rate_scale")
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self.velocities = self.add_optimizer_variables(variables, "velocity")
+        self.boosts = [self._boost_of(id(variable), 1.0) for variable in variables]
+        self.is_kernel = [variable.name == "kernel" for variable in variables]
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        index = self._get_variable_index(variable)
+        rate = ops.cast(learning_rate, "float32") * self.rate_scale * self.boosts[index]
+        if self.muon_ratio and len(variable.shape) == 4:
+            self._muon(gradient, variable, self.velocities[index], rate * self.muon_ratio)
+            return
+        if self.decay and self.is_kernel[index]:
+            gradient = gradient + self.decay * variable
+        self._sgd(gradient, variable, self.velocities[index], rate)
+
+    def _sgd(self, gradient: Tensor, variable: Tensor, velocity: keras.Variable, rate: Tensor) -> None:
+        if on_tensorflow():  # one pass over memory in place of five, which matters for fc6
+            import tensorflow as tf
+
+            tf.raw_ops.ResourceApplyKerasMomentum(
+                var=variable.handle,
+                accum=velocity.value.handle,
+                lr=rate,
+                grad=gradient,
+                momentum=self.momentum,
+                use_nesterov=self.nesterov,
+            )
+            return
+        step = self.momentum * velocity - rate * gradient
+        self.assign(velocity, step)
+        self.assign_add(variable, self.momentum * step - rate * gradient if self.nesterov else step)
+
+    def _muon(self, gradient: Tensor, variable: Tensor, velocity: keras.Variable, rate: Tensor) -> None:
+        step = self.momentum * velocity + gradient
+        self.assign(velocity, step)
+        matrix = ops.reshape(gradient + self.momentum * step, (-1, variable.shape[-1]))
+        gain = max(1.0, matrix.shape[1] / matrix.shape[0]) ** 0.5
+        direction = ops.reshape(orthogonalize(matrix, self.muon_dtype), variable.shape)
+        self.assign(variable, (1 - rate * self.muon_decay) * variable - (rate * gain) * direction)

@@ -1,0 +1,130 @@
+"""How a model is trained, as one frozen record."""
+
+import math
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from kerasrepr.data.augment import CROPS, Augmentation
+from kerasrepr.errors import InputError, unknown
+
+_CHOICES = {
+    "crop": CROPS,
+    "schedule": ("linear", "cosine", "step", "plateau"),
+    "init": ("he", "paper"),
+    "batch_norm": ("update", "frozen"),
+}
+_SHARES = ("min_area", "distort", "erase", "mix")
+_BELOW_ONE = ("momentum", "warmup", "label_smoothing", "dropout", "average")
+_AT_LEAST_ONE = ("epochs", "batch_size", "zoom")
+_TRUTH = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+
+
+@dataclass(frozen=True)
+class Recipe(Augmentation):
+    """A training procedure: an `Augmentation`, and these.
+
+    Attributes:
+        epochs: Passes over the training images.
+        batch_size: Images per step, over all devices.
+        rate: SGD's peak learning rate.
+        momentum: Of SGD and Muon.
+        nesterov: Use Nesterov's momentum in SGD.
+        decay: Weight decay of the kernels that SGD trains, added to the gradient as in the papers.
+        muon_rate: If not 0, convolution kernels are trained by Muon at this peak rate.
+        muon_decay: Muon's decoupled weight decay.
+        schedule: After the warm-up the rate falls to zero ("linear", "cosine"), or is multiplied by
+            `drop_factor` at each of `drops` ("step") or when validation accuracy stalls ("plateau").
+        warmup: The share of the run in which the rate rises from zero.
+        drops: The shares of the run at which a "step" schedule drops.
+        drop_factor: What a drop multiplies the rate by.
+        label_smoothing: The share of each target that is spread over all classes.
+        dropout: The rate of every dropout layer. By default the architecture's own.
+        average: If not 0, the saved weights are a moving average with this momentum.
+        init: "he", or "paper" for the published initialisation.
+        balance: Weight classes by the inverse of their frequency.
+        new_rate: In fine-tuning, multiplies the rate of new layers.
+        freeze: In fine-tuning, layers up to and including this one do not change.
+        batch_norm: In fine-tuning, "update" adapts batch norm to the new images and "frozen" keeps it.
+    """
+
+    epochs: int = 12
+    batch_size: int = 128
+    rate: float = 0.01
+    momentum: float = 0.9
+    nesterov: bool = False
+    decay: float = 0.0
+    muon_rate: float = 0.0
+    muon_decay: float = 0.05
+    schedule: str = "linear"
+    warmup: float = 0.0
+    drops: tuple[float, ...] = ()
+    drop_factor: float = 0.1
+    label_smoothing: float = 0.0
+    dropout: float | None = None
+    average: float = 0.0
+    init: str = "he"
+    balance: bool = False
+    new_rate: float = 10.0
+    freeze: str = ""
+    batch_norm: str = "update"
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name in _CHOICES and value not in _CHOICES[name]:
+                raise unknown(name, value, _CHOICES[name])
+            if not isinstance(value, int | float):
+                continue
+            for broken, demand in (
+                (not 0 <= value < math.inf, "a number of at least 0"),
+                (name in _SHARES and value > 1, "between 0 and 1"),
+                (name in _BELOW_ONE and value >= 1, "below 1"),
+                (name in _AT_LEAST_ONE and value < 1, "at least 1"),
+                (name == "rate" and value == 0, "above 0"),
+            ):
+                if broken:
+                    raise InputError(f"{name} must be {demand}, not {value}.")
+
+    def steps(self, images: int) -> int:
+        """Return the length of a run on that many training images."""
+        return math.ceil(self.epochs * images / self.batch_size)
+
+    def changed(self, changes: Mapping[str, Any]) -> "Recipe":
+        """Return a copy with other values, which may be text as typed on a command line.
+
+        Unless it is given too, Muon's rate follows a change of `rate` in proportion.
+        """
+        values = {name: _parse(name, value) for name, value in changes.items()}
+        muon_rate = self.muon_rate * (values.get("rate", self.rate) / self.rate)
+        return replace(self, **{"muon_rate": muon_rate, **values})
+
+
+def _parse(name: str, value: Any) -> Any:
+    kinds = {field.name: field.type for field in fields(Recipe)}
+    if name not in kinds:
+        raise unknown("recipe field", name, kinds)
+    kind: Any = kinds[name]
+    if isinstance(kind, types.UnionType):
+        if value is None:
+            return None
+        kind = typing.get_args(kind)[0]
+    try:
+        if typing.get_origin(kind) is tuple:
+            return tuple(map(float, value.split(",") if isinstance(value, str) else value))
+        return _TRUTH[str(value).lower()] if kind is bool else kind(str(value))
+    except (KeyError, TypeError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(
+            kind, "a list of numbers"
+        )
+        raise InputError(f"{name} must be {wanted}, not {value!r}.") from None

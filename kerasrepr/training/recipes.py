@@ -1,0 +1,130 @@
+"""The named recipes, and how each is fitted to the job at hand."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kerasrepr.errors import unknown
+from kerasrepr.training.devices import Devices, choose_devices
+from kerasrepr.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a recipe adapts to.
+
+    Attributes:
+        architecture: The network's name.
+        family: Its family.
+        small: The images are small, and so is the network's form.
+        images: The number of training images.
+        devices: Those that share each batch.
+        pretrained: Training starts from weights.
+        mirror: A mirrored image keeps its class.
+    """
+
+    architecture: str
+    family: str
+    small: bool
+    images: int
+    devices: Devices = field(default_factory=choose_devices)
+    pretrained: bool = False
+    mirror: bool = True
+
+
+_PAPER = Recipe(schedule="plateau", init="paper", decay=5e-4, color_noise=0.1)
+_PUBLISHED = {
+    "lenet": replace(
+        _PAPER, epochs=20, batch_size=32, schedule="step", drops=(0.1, 0.25, 0.4, 0.6), drop_factor=0.38,
+        decay=0, crop="none", mirror=False, color_noise=0,
+    ),
+    "alexnet": replace(_PAPER, epochs=90, crop="square"),
+    "nin": replace(_PAPER, epochs=90, batch_size=64, color_noise=0),
+    "vgg": replace(_PAPER, epochs=74, batch_size=256, zoom=2),
+    "googlenet": replace(
+        _PAPER, epochs=248, batch_size=32, decay=2e-4, schedule="step", drop_factor=0.96,
+        drops=tuple(drop / 31 for drop in range(1, 31)), crop="scaled", min_area=0.08, average=0.9999,
+    ),
+    "resnet": replace(_PAPER, epochs=120, batch_size=256, rate=0.1, decay=1e-4, zoom=480 / 256),
+}  # fmt: skip
+_CIFAR = replace(_PAPER, rate=0.1, decay=1e-4, schedule="step", color_noise=0)
+_PUBLISHED_SMALL = {
+    "nin": replace(_CIFAR, epochs=320, drops=(0.25, 0.5, 0.75)),
+    "resnet": replace(_CIFAR, epochs=182, drops=(0.5, 0.75)),
+}
+
+
+def _paper(job: Job, batch_size: int | None) -> Recipe:
+    """The family's published procedure; from weights, the chapter's fine-tuning."""
+    if job.pretrained:
+        return Recipe(epochs=30, batch_size=64, rate=0.001, decay=5e-4, schedule="step")
+    recipe = _PUBLISHED_SMALL.get(job.family) if job.small else None
+    recipe = recipe or _PUBLISHED[job.family]
+    return replace(recipe, warmup=400 / 64_000) if job.architecture.endswith("110") else recipe
+
+
+def _dap_paper(job: Job, batch_size: int | None) -> Recipe:
+    """The DAP paper's. It gives no momentum, decay or augmentation, so those are the usual ones."""
+    return replace(_CIFAR, epochs=500, batch_size=64, decay=5e-4, drops=(0.2, 0.4, 0.6, 0.8), init="he")
+
+
+def _fast(job: Job, batch_size: int | None) -> Recipe:
+    """Muon on the convolutions, under a short triangular schedule."""
+    batch = batch_size or _batch(
+        job, 256 * job.devices.gpus or (128 if job.small or job.family == "alexnet" else 64)
+    )
+    gain = math.sqrt(min(batch, 1024) / 128) * (0.1 if job.pretrained else 1)
+    least_steps = 150 if job.pretrained else 600
+    return Recipe(
+        epochs=max(6 if job.pretrained else 12, min(60, math.ceil(least_steps * batch / job.images))),
+        batch_size=batch,
+        rate=0.02 * gain,
+        muon_rate=0.02 * gain,
+        nesterov=True,
+        warmup=0.15,
+        label_smoothing=0.1,
+        crop="scaled",
+        color_noise=0.1,
+    )
+
+
+def _small(job: Job, batch_size: int | None) -> Recipe:
+    """Strong augmentation and decay over a long schedule, for tens of images per class."""
+    batch = batch_size or _batch(job, 64, least_batches=2)
+    gain = math.sqrt(batch / 64) * (0.1 if job.pretrained else 1)
+    return Recipe(
+        epochs=max(100, min(3000, math.ceil(1_500_000 / job.images))) // (20 if job.pretrained else 1),
+        batch_size=batch,
+        rate=0.05 * gain,
+        nesterov=True,
+        decay=5e-3,
+        schedule="cosine",
+        warmup=0.03,
+        label_smoothing=0.1,
+        average=0.99,
+        crop="scaled",
+        distort=1,
+        erase=0.5,
+        mix=0.5,
+    )
+
+
+def _batch(job: Job, most: int, least_batches: int = 16) -> int:
+    """Return a power of two per replica that leaves an epoch enough batches."""
+    replicas = len(job.devices.names)
+    wanted = min(most, max(16, job.images // least_batches)) / replicas
+    return int(replicas * 2 ** max(1, int(math.log2(wanted))))
+
+
+RECIPES = {"fast": _fast, "paper": _paper, "small": _small, "dap-paper": _dap_paper}
+
+
+def get_recipe(name: str, job: Job, changes: Mapping[str, Any] | None = None) -> Recipe:
+    """Return a named recipe for a job, with any fields changed. A changed batch size rescales the rates."""
+    if name not in RECIPES:
+        raise unknown("recipe", name, RECIPES)
+    changes = changes or {}
+    batch_size = Recipe().changed(changes).batch_size if "batch_size" in changes else None
+    recipe = RECIPES[name](job, batch_size)
+    return replace(recipe, mirror=recipe.mirror and job.mirror).changed(changes)

@@ -1,0 +1,158 @@
+"""What happens between training steps: progress, validation, checkpoints and stopping."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from kerasrepr import progress
+from kerasrepr.errors import InputError
+from kerasrepr.training.checkpoint import Position, save_checkpoint
+from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.schedule import plateaus
+
+log = logging.getLogger(__name__)
+
+TICK = 0.5
+"""Seconds between looks at the loss. Each look waits for the device."""
+
+REPORT_STEPS = 200
+"""A run of many short epochs reports after each group of epochs that has this many steps."""
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run, after its state was saved."""
+
+    def __init__(self, signal_number: int, step: int, steps: int) -> None:
+        super().__init__(f"Stopped and saved at step {step:,} of {steps:,}. Add --resume to continue.")
+        self.signal_number = signal_number
+
+
+@dataclass(frozen=True)
+class Watch:
+    """How a run is looked after. By default it is neither validated nor saved.
+
+    Attributes:
+        validate: Returns the current `val_loss` and `val_accuracy`.
+        checkpoint: The file to save to, at each report, and to resume from.
+        checkpoint_seconds: Also save this often.
+        on_report: Called with the history after each new row.
+    """
+
+    validate: Callable[[], dict[str, float]] = dict
+    checkpoint: Path | None = None
+    checkpoint_seconds: float = 300
+    on_report: Callable[[list[dict[str, float]]], None] = lambda history: None
+
+
+class Supervisor(keras.callbacks.Callback):
+    """Looks after one call of `fit` that runs from `position` to the end, as a single Keras epoch.
+
+    It works at the start of a step, since a callback at the end would wait for the device every time.
+    """
+
+    def __init__(self, recipe: Recipe, images: int, position: Position, watch: Watch) -> None:
+        super().__init__()
+        self.recipe, self.images, self.position, self.watch = recipe, images, position, watch
+        self.first, self.steps = position.step, recipe.steps(images)
+        group = math.ceil(REPORT_STEPS * recipe.batch_size / images) if recipe.epochs > 60 else 1
+        epochs = (*range(group, recipe.epochs, group), recipe.epochs)
+        self.reports = {math.ceil(epoch * images / recipe.batch_size): epoch for epoch in epochs}
+        self.signal_number = 0
+
+    @contextmanager
+    def on_duty(self) -> Iterator[None]:
+        """Show progress and, if there is a checkpoint to save, hold back the first Ctrl-C or SIGTERM."""
+        catches = self.watch.checkpoint and threading.current_thread() is threading.main_thread()
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if catches}
+
+        def restore() -> None:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+        def hold(number: int, frame: Any) -> None:
+            self.signal_number = number
+            restore()
+
+        for number in handlers:
+            signal.signal(number, hold)
+        try:
+            with progress.task("Training", self.steps - self.first) as self.update:
+                yield
+        finally:
+            restore()
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        now = time.monotonic()
+        self.started = now - self.position.seconds
+        self.ticked = self.saved = now
+        self.lap = (now, self.first)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        if batch:
+            self._after(self.first + batch)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._after(self.steps)
+
+    def _after(self, step: int) -> None:
+        now = time.monotonic()
+        saves = (
+            step in self.reports or self.signal_number or now - self.saved >= self.watch.checkpoint_seconds
+        )
+        if not saves and now - self.ticked < TICK:
+            return
+        metrics = {name: float(value) for name, value in self.model.get_metrics_result().items()}
+        if not math.isfinite(metrics["loss"]):
+            raise self._diverged(step)
+        self.ticked = time.monotonic()
+        speed = (step - self.lap[1]) * self.recipe.batch_size / (self.ticked - self.lap[0])
+        self.position.step, self.position.seconds = step, self.ticked - self.started
+        self.update(step - self.first, f"loss {metrics['loss']:.3f}, {speed:,.0f} images/s")
+        if step in self.reports:
+            self._report(step, metrics, speed)
+        if saves:
+            self._save(step)
+        if step in self.reports:
+            self.watch.on_report(self.position.history)
+            self.lap = (time.monotonic(), step)
+        if self.signal_number:
+            raise Stopped(self.signal_number, step, self.steps)
+
+    def _report(self, step: int, metrics: dict[str, float], speed: float) -> None:
+        row = {"epoch": self.reports[step], "step": step, **metrics, **self.watch.validate()}
+        self.position.history.append({**row, "images_per_second": speed, "seconds": self.position.seconds})
+        self.model.reset_metrics()
+        validation = f", validation {row['val_accuracy']:.1%}" if "val_accuracy" in row else ""
+        log.info(
+            f"Epoch {row['epoch']}/{self.recipe.epochs}: loss {row['loss']:.3f}, "
+            f"accuracy {row['accuracy']:.1%}{validation}, {speed:,.0f} images/s"
+        )
+        if self.recipe.schedule == "plateau":
+            drops = plateaus([past.get("val_accuracy", past["accuracy"]) for past in self.position.history])
+            optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
+            optimizer.rate_scale.assign(self.recipe.drop_factor**drops)
+
+    def _save(self, step: int) -> None:
+        if self.watch.checkpoint:
+            try:
+                save_checkpoint(self.watch.checkpoint, self.model, self.position)
+            except FloatingPointError:
+                raise self._diverged(step) from None
+        self.saved = time.monotonic()
+
+    def _diverged(self, step: int) -> InputError:
+        kept = self.watch.checkpoint and self.watch.checkpoint.exists()
+        return InputError(
+            f"The loss became NaN by step {step:,}. Start a new run with a lower rate, such as "
+            f"--rate {self.recipe.rate / 10:.2g}, or with --precision float32."
+            + (f" The last good checkpoint is kept: {self.watch.checkpoint}" if kept else "")
+        )

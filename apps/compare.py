@@ -1,0 +1,76 @@
+"""`kerasrepr compare`."""
+
+from typing import Any
+
+import click
+
+from .options import json_option
+from .source import Source, source_options
+from .training_options import training_options
+
+
+def _names(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:
+    return [part.strip().lower() for part in text.split(",") if part.strip()]
+
+
+def _counts(context: click.Context, parameter: click.Parameter, text: str) -> list[int]:
+    return [click.IntRange(1).convert(part, parameter, context) for part in _names(context, parameter, text)]
+
+
+@click.command("compare")
+@click.argument("name")
+@source_options
+@click.option("--out", type=click.Path(file_okay=False), help="The folder. By default runs/compare-NAME.")
+@click.option(
+    "--heads", metavar="A,B", default="own", callback=_names, help="Of own, gap, gmp, gap+gmp and dap."
+)
+@click.option(
+    "--recipe",
+    "--recipes",
+    "recipes",
+    metavar="A,B",
+    default="fast",
+    callback=_names,
+    help="One recipe, or several.",
+)
+@click.option("--per-class", metavar="N,N", default="", callback=_counts, help="Training images per class.")
+@click.option("--seeds", type=int, default=3, show_default=True, help="The number of paired runs.")
+@click.option(
+    "--split",
+    type=click.Choice(["val", "test"]),
+    default="val",
+    show_default=True,
+    help="Where to score. Use test only for a final report that chooses nothing.",
+)
+@training_options
+@json_option
+def command(name: str, source: Source, training: dict[str, Any], as_json: bool, **options: Any) -> None:
+    """Compare heads or recipes over paired seeds.
+
+    Each is set against the first. Run it again to continue, or to add seeds, sizes or heads.
+    """
+    from kerasrepr.smalldata import compare
+
+    from .console import print_json, print_table
+
+    comparison = compare(name, source.load(), **options, **training)
+    if as_json:
+        print_json(comparison.to_json())
+        return
+    rows = [
+        (
+            row.per_class or "all",
+            row.variant,
+            f"{row.mean:.1%}",
+            ""
+            if row.difference is None or row.interval is None
+            else f"{100 * row.difference:+.1f} ({100 * row.interval[0]:+.1f} to {100 * row.interval[1]:+.1f})",
+            row.verdict,
+        )
+        for row in comparison.rows
+    ]
+    print_table(("Per class", "Variant", "Balanced accuracy", "Points over the first (95%)", "Verdict"), rows)
+    click.echo(
+        f"\nMeans of {options['seeds']} seeds on {comparison.images:,} {comparison.split} images. "
+        f"The runs, table and plot are in {comparison.folder}."
+    )

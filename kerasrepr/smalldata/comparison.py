@@ -1,0 +1,184 @@
+"""`compare`: which head or recipe really helps on this data?"""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from kerasrepr.data import ImageSet, load_images
+from kerasrepr.errors import InputError, unknown
+from kerasrepr.files import StrPath, claim, write_csv, write_json
+from kerasrepr.models.heads import HEADS
+from kerasrepr.reports.comparison import plot_comparison
+from kerasrepr.training import train
+from kerasrepr.training.folder import RunFolder
+from kerasrepr.training.material import Material
+from kerasrepr.training.recipes import RECIPES
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Row:
+    """One variant at one training-set size. Scores are balanced accuracies, as fractions.
+
+    Attributes:
+        variant: The head, the recipe, or both.
+        per_class: Training images per class, or None for all.
+        training_images: Their total.
+        scores: One for each seed.
+        mean: Of `scores`.
+        difference: The mean lead over the first variant, seed by seed. None for that variant itself.
+        interval: The 95% interval of `difference`.
+        verdict: "baseline", "better", "worse" or "no clear difference".
+    """
+
+    variant: str
+    per_class: int | None
+    training_images: int
+    scores: tuple[float, ...]
+    mean: float
+    difference: float | None
+    interval: tuple[float, float] | None
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare` found, on `images` images of `split`."""
+
+    folder: Path
+    split: str
+    images: int
+    rows: tuple[Row, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **asdict(self), "folder": str(self.folder)}
+
+
+def paired_interval(differences: np.ndarray, images: int) -> tuple[float, float]:
+    """Return Student's 95% interval for the mean of paired differences in accuracy on that many images.
+
+    Seeds can agree by luck on a small set, so the error is never taken to be less than that of the count
+    of images which the difference stands for.
+    """
+    mean, seeds = float(differences.mean()), len(differences)
+    spread = stats.t.ppf(0.975, seeds - 1) * differences.std(ddof=1) / math.sqrt(seeds)
+    reach = float(max(spread, stats.norm.ppf(0.975) * math.sqrt(abs(mean) / images)))
+    return mean - reach, mean + reach
+
+
+def compare(
+    name: str,
+    data: StrPath | ImageSet,
+    out: StrPath | None = None,
+    *,
+    heads: Sequence[str] = ("own",),
+    recipes: Sequence[str] = ("fast",),
+    per_class: Sequence[int] | int | None = None,
+    seeds: int = 3,
+    split: str = "val",
+    skip_unreadable: bool = False,
+    **training: Any,
+) -> Comparison:
+    """Train each variant on the same subsets, seeds and budget, and set each against the first.
+
+    Called again on the same folder, it reuses finished runs and continues unfinished ones.
+
+    Args:
+        name: An architecture.
+        data: The images.
+        out: The folder for the runs, the table and the plot. By default `runs/compare-NAME`.
+        heads: The heads to compare.
+        recipes: The recipes to compare. More than one needs `epochs`, to give them one budget.
+        per_class: Training images per class; several values draw a learning curve. By default all.
+        seeds: The number of paired runs.
+        split: Score on "val", or on "test" for a final report that will choose nothing.
+        skip_unreadable: Leave out damaged images, rather than stop.
+        **training: Passed to `train`, such as `epochs`.
+    """
+    variants = _variants(heads, recipes)
+    sizes: list[int | None] = [*np.unique(per_class).tolist()] if per_class else [None]
+    if seeds < 2:
+        raise InputError("An interval needs at least 2 seeds, and 3 to 5 make a useful one.")
+    if len(set(recipes)) > 1 and "epochs" not in training:
+        raise InputError("Recipes differ in length. Give --epochs, so that they are compared at one budget.")
+    if split not in ("val", "test"):
+        raise unknown("split", split, ("val", "test"))
+    material = Material(load_images(data), skip_unreadable)
+    if split == "test" and not len(material.images.split("test")):
+        raise InputError(f"{material.images.name} has no test split. Leave out --split.")
+    folder = Path("runs", f"compare-{name.lower()}") if out is None else Path(out)
+
+    records: dict[tuple[int | None, str], list[dict[str, Any]]] = {}
+    # The largest subset goes first, so that one which is too large is refused before any training.
+    jobs = list(product(reversed(sizes), range(seeds), variants.items()))
+    with claim(folder):
+        for number, (size, seed, (variant, (head, recipe))) in enumerate(jobs, start=1):
+            log.info(f"Run {number} of {len(jobs)}: {variant}, {size or 'all'} per class, seed {seed}.")
+            place = folder / f"{recipe}-{head}-{size or 'all'}-seed{seed}"
+            options = {"head": head, "recipe": recipe, "per_class": size, "seed": seed, "resume": True}
+            records.setdefault((size, variant), []).append(
+                train(name, material, place, **options, **training).record
+            )
+            RunFolder(place).checkpoint.unlink(missing_ok=True)
+        first = next(iter(variants))
+        rows = [
+            _row(variant, records[size, variant], records[size, first], split)
+            for size in sizes
+            for variant in variants
+        ]
+        comparison = Comparison(folder, split, len(getattr(material.division, split)), tuple(rows))
+        _write(comparison)
+    return comparison
+
+
+def _variants(heads: Sequence[str], recipes: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """Name each pair of a head and a recipe by what sets it apart."""
+    for kind, names, known in (("head", heads, HEADS), ("recipe", recipes, RECIPES)):
+        for name in names or [""]:
+            if name not in known:
+                raise unknown(kind, name, known)
+    label = "{0}" if len(set(recipes)) == 1 else "{1}" if len(set(heads)) == 1 else "{0}, {1}"
+    return {label.format(*pair): pair for pair in product(heads, recipes)}
+
+
+def _row(variant: str, runs: list[dict[str, Any]], baselines: list[dict[str, Any]], split: str) -> Row:
+    scores, baseline = (
+        np.array([run["results"][split]["balanced_accuracy"] for run in group]) for group in (runs, baselines)
+    )
+    counts = runs[0]["data"]["images"]
+    common = (
+        variant,
+        runs[0]["settings"]["per_class"],
+        counts["train"],
+        tuple(scores.tolist()),
+        float(scores.mean()),
+    )
+    if runs is baselines:
+        return Row(*common, None, None, "baseline")
+    low, high = paired_interval(scores - baseline, counts[split])
+    verdict = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
+    return Row(*common, float((scores - baseline).mean()), (low, high), verdict)
+
+
+def _write(comparison: Comparison) -> None:
+    content = comparison.to_json()
+    write_json(comparison.folder / "comparison.json", content)
+    write_csv(
+        comparison.folder / "comparison.csv",
+        ("variant", "per_class", "balanced_accuracy", "difference", "low", "high", "verdict"),
+        (
+            (row.variant, row.per_class, row.mean, row.difference, *(row.interval or ("", "")), row.verdict)
+            for row in comparison.rows
+        ),
+    )
+    plot_comparison(content["rows"], comparison.folder / "comparison.png")

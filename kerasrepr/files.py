@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import platformdirs
 
 from kerasrepr.errors import InputError
 
@@ -18,6 +19,11 @@ StrPath = str | os.PathLike[str]
 
 _STAGING = ".partial-"
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def cache_folder() -> Path:
+    """Return where results that can be computed again are kept."""
+    return Path(os.environ.get("KERASREPR_CACHE") or platformdirs.user_cache_dir("kerasrepr"))
 
 
 @contextmanager

@@ -1,13 +1,18 @@
 """The one kind of image set that every source becomes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kerasrepr.data.decode import decode
+from kerasrepr.data.parallel import threaded_map
+from kerasrepr.data.resize import center_view
+from kerasrepr.info import ResizeRule
 
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
@@ -26,6 +31,12 @@ def texts(values: Iterable[str]) -> np.ndarray:
 def read_file(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as a small read
         return file.readall()
+
+
+def read_span(path: Path, offset: int, length: int) -> bytes:
+    with path.open("rb", buffering=0) as file:
+        file.seek(offset)
+        return file.read(length)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,3 +108,27 @@ class ImageSet:
     def split(self, name: str) -> "ImageSet":
         """Return the images of one split, which may be none."""
         return self.take(np.zeros(len(self), bool) if self.splits is None else self.splits == name)
+
+    def to_dataset(
+        self, rule: ResizeRule, batch_size: int = 32, *, shuffle: bool = False, seed: int = 0
+    ) -> Any:
+        """Return a `tf.data.Dataset` of (uint8 RGB images, labels), resized and cropped as `predict` does.
+
+        With `shuffle`, each pass has a new order.
+        """
+        import tensorflow as tf
+
+        rng = np.random.default_rng(seed)
+
+        def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            order = rng.permutation(len(self)) if shuffle else np.arange(len(self))
+            views = threaded_map(lambda index: center_view(self.image(index), rule), order, chunk=16)
+            for start in range(0, len(self), batch_size):
+                yield (
+                    np.stack(list(islice(views, batch_size))),
+                    self.labels[order[start : start + batch_size]],
+                )
+
+        signature = tf.TensorSpec((None, *rule.crop, 3), tf.uint8), tf.TensorSpec((None,), tf.int64)
+        dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
+        return dataset.apply(tf.data.experimental.assert_cardinality(-(-len(self) // batch_size))).prefetch(2)

@@ -5,21 +5,22 @@ import os
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 
 from kerasrepr.data.imageset import SPLITS, ImageSet, split_named, texts
+from kerasrepr.data.tables import composed
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 
 logger = logging.getLogger(__name__)
 
-SUFFIXES = (
+PICTURES = (
     *(".jpeg", ".jpg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".jpe", ".jfif", ".avif", ".jp2"),
-    *(".ppm", ".pgm", ".pbm", ".dcm", ".dicom", ".heic", ".heif"),
+    *(".ppm", ".pgm", ".pbm", ".heic", ".heif"),
 )
+SUFFIXES = (*PICTURES, ".dcm", ".dicom", ".ima")
 _HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
 
 
@@ -97,8 +98,7 @@ def from_classes(name: str, parts: list[tuple[str, Path]]) -> ImageSet:
         if loose := sum(map(is_image, entries(folder))):
             logger.warning("Not used: %s directly in %s, outside any class folder.", count(loose), folder)
         above = (folder.resolve(),)
-        # macOS and Linux store an accented name in different ways.
-        found += [(split, normalize("NFC", sub.name), list(walk(sub, above))) for sub in subfolders(folder)]
+        found += [(split, composed(sub.name), list(walk(sub, above))) for sub in subfolders(folder)]
     sizes = [len(paths) for _, _, paths in found]
     if not any(sizes):
         raise InputError(

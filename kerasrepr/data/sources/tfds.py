@@ -1,0 +1,132 @@
+"""TensorFlow Datasets, read straight from their TFRecord shards.
+
+TFRecord has no random access, so each shard is scanned once for the place and label of every image.
+"""
+
+import hashlib
+import logging
+import re
+import struct
+import sys
+from contextlib import redirect_stdout, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerasrepr import progress
+from kerasrepr.data.imageset import ImageSet, read_span, split_named, texts
+from kerasrepr.data.parallel import threaded_map
+from kerasrepr.data.wording import some
+from kerasrepr.errors import InputError, require
+from kerasrepr.files import atomic, cache_folder
+
+logger = logging.getLogger(__name__)
+
+_WRITING = re.compile(r"(?<!fashion_)mnist|svhn|omniglot|cmaterdb")
+
+
+def load(name: str) -> ImageSet:
+    """Load a data set from $TFDS_DATA_DIR, preparing it first if need be."""
+    source = f"tfds:{name}"
+    info, image_key, label_key = _prepare(name)
+    shards = [
+        (split, Path(file))
+        for split in info.splits
+        if split_named(split)
+        for file in info.splits[split].filepaths
+    ]
+    if not shards:
+        raise InputError(f"{source} has no train, validation or test split, only {some(info.splits)}.")
+    if others := [split for split in info.splits if not split_named(split)]:
+        logger.info("Not used from %s: the split %s.", source, some(others))
+    files = [file for _, file in shards]
+    indexing = threaded_map(partial(_index, image_key=image_key, label_key=label_key), files)
+    indices = list(progress.track(indexing, "Indexing records", len(files)))
+    numbers = {file.name: number for number, file in enumerate(files)}
+
+    def read(path: str) -> bytes:
+        shard, _, record = path.rpartition("#")
+        offset, length, _ = indices[numbers[shard]][int(record)]
+        return read_span(files[numbers[shard]], offset, length)
+
+    labelled = [np.flatnonzero(index[:, 2] >= 0) for index in indices]  # imagenet2012's test labels are -1
+    splits = np.repeat(texts(str(split_named(split)) for split, _ in shards), list(map(len, labelled)))
+    prefixes = (f"{file.name}#" for file in files)
+    return ImageSet(
+        source,
+        texts(
+            prefix + str(row)
+            for prefix, rows in zip(prefixes, labelled, strict=True)
+            for row in rows.tolist()
+        ),
+        np.concatenate([index[rows, 2] for index, rows in zip(indices, labelled, strict=True)]),
+        tuple(info.features[label_key].names),
+        splits=None if (splits == "train").all() else splits,
+        mirror=not _WRITING.search(name),
+        read=read,
+    )
+
+
+def _prepare(name: str) -> tuple[Any, str, str]:
+    """Return a prepared data set's description, and the keys of its image and its label."""
+    tfds = require("tensorflow_datasets", "tfds", f"tfds:{name}")
+    try:
+        builder = tfds.builder(name)
+        features = builder.info.features
+        keys = builder.info.supervised_keys or ("image", "label")
+        kinds = (tfds.features.Image, tfds.features.ClassLabel)
+        if not all(
+            key in features and isinstance(features[key], kind)
+            for key, kind in zip(keys, kinds, strict=False)
+        ):
+            raise InputError("it is not a set of images with one class each")
+        if not builder.is_prepared():
+            with redirect_stdout(sys.stderr):
+                builder.download_and_prepare()
+        if builder.info.file_format != tfds.core.FileFormat.TFRECORD:
+            raise InputError("it is not stored as TFRecord; prepare it again in another $TFDS_DATA_DIR")
+    except tfds.core.registered.DatasetNotFoundError:
+        raise InputError(
+            f"TensorFlow Datasets has no {name!r}. `tfds.list_builders()` gives the names."
+        ) from None
+    except Exception as error:  # a builder may fail in any way: no network, or a manual download missing
+        raise InputError(f"Cannot use tfds:{name}: {' '.join(str(error).split())[:600]}") from error
+    return builder.info, keys[0], keys[1]
+
+
+def _index(shard: Path, image_key: str, label_key: str) -> np.ndarray:
+    """Return each record's image offset, image length and label, from the cache if it is there."""
+    status = shard.stat()
+    identity = repr((str(shard.resolve()), status.st_size, status.st_mtime_ns, image_key, label_key))
+    cached = cache_folder() / "tfds" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.npz"
+    with suppress(Exception), np.load(cached) as stored:  # absent or damaged: scan again
+        return stored["index"]
+    index = _scan(shard, image_key, label_key)
+    with suppress(OSError), atomic(cached) as staged:  # a read-only or full cache only costs time
+        np.savez(staged, index=index)
+    return index
+
+
+def _scan(shard: Path, image_key: str, label_key: str) -> np.ndarray:
+    """A record is its length (8 bytes), a checksum (4), a `tf.train.Example` and a checksum (4)."""
+    from tensorflow_datasets.proto.tf_example_pb2 import Example
+
+    rows = []
+    with shard.open("rb") as file:
+        while frame := file.read(12):
+            try:
+                start, record = file.tell(), file.read(struct.unpack("<Q4x", frame)[0])
+                features = Example.FromString(record).features.feature
+                image, label = (
+                    features[image_key].bytes_list.value[0],
+                    features[label_key].int64_list.value[0],
+                )
+                struct.unpack("4x", file.read(4))
+            except Exception as error:
+                raise InputError(
+                    f"{shard} is damaged. Delete its folder, to prepare the data again."
+                ) from error
+            rows.append((start + record.index(image), len(image), label))
+    return np.array(rows, np.int64).reshape(-1, 3)

@@ -17,6 +17,10 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> li
     return [click.IntRange(1).convert(part, parameter, context) for part in _names(context, parameter, text)]
 
 
+def _points(*fractions: Any) -> str:
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * fraction for fraction in fractions))
+
+
 @click.command("compare")
 @click.argument("name")
 @source_options
@@ -62,9 +66,7 @@ def command(name: str, source: Source, training: dict[str, Any], as_json: bool, 
             row.per_class or "all",
             row.variant,
             f"{row.mean:.1%}",
-            ""
-            if row.difference is None or row.interval is None
-            else f"{100 * row.difference:+.1f} ({100 * row.interval[0]:+.1f} to {100 * row.interval[1]:+.1f})",
+            _points(row.difference, *row.interval) if row.interval else "",
             row.verdict,
         )
         for row in comparison.rows

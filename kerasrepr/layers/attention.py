@@ -110,18 +110,23 @@ class DynamicAttentionPooling(MultiHead):
                 "the loss. In a loop of your own, call the model inside `kerasrepr.layers.every_head()`."
             )
         votes = self.votes(features)
-        return votes if training else self.fuse(votes)
+        fused = self.fuse(votes)
+        return ops.concatenate([ops.stop_gradient(fused)[:, None], votes], axis=1) if training else fused
 
-    def fuse(self, heads: Tensor) -> Tensor:
-        return ops.sum(heads * ops.softmax(self.log_weight)[:, None], axis=1)
+    def fuse(self, votes: Tensor) -> Tensor:
+        """Return the weighted mean of the windows' votes."""
+        return ops.sum(votes * ops.softmax(self.log_weight)[:, None], axis=1)
 
     def loss_weights(self, labels: Tensor, heads: Tensor) -> Tensor:
-        count = heads.shape[1]
+        return ops.pad(self._route(labels, heads[:, 1:]), ((0, 0), (1, 0)))  # the fused score has no loss
+
+    def _route(self, labels: Tensor, votes: Tensor) -> Tensor:
+        count = votes.shape[1]
         if self.routing == "mean":
-            return ops.ones_like(heads[:, :, 0]) / count
+            return ops.ones_like(votes[:, :, 0]) / count
         if len(labels.shape) == 1 or labels.shape[-1] == 1:
             labels = ops.one_hot(ops.cast(ops.reshape(labels, (-1,)), "int32"), self.classes)
-        losses = -ops.sum(ops.cast(labels, heads.dtype)[:, None] * ops.log(heads + 1e-30), axis=-1)
+        losses = -ops.sum(ops.cast(labels, votes.dtype)[:, None] * ops.log(votes + 1e-30), axis=-1)
         if self.routing == "batch_max":
             losses = ops.ones_like(losses) * ops.mean(losses, axis=0)
         return ops.one_hot(ops.argmax(losses, axis=1), count)

@@ -17,7 +17,8 @@ _exposed = ContextVar("every_head", default=False)
 def every_head() -> Iterator[None]:
     """Inside this block a multi-head layer called with `training=True` returns (batch, heads, classes).
 
-    `Classifier.fit` enters it by itself. In a loop of your own, pass that output to `compute_loss`.
+    The first head is the prediction. `Classifier.fit` enters the block by itself; in a loop of your own,
+    pass that output to `compute_loss`.
     """
     token = _exposed.set(True)
     try:
@@ -35,10 +36,6 @@ class MultiHead(keras.layers.Layer):
     def exposed() -> bool:
         return _exposed.get()
 
-    def fuse(self, heads: Tensor) -> Tensor:
-        """Reduce (batch, heads, classes) to the prediction, (batch, classes)."""
-        raise NotImplementedError
-
     def loss_weights(self, labels: Tensor, heads: Tensor) -> Tensor:
         """Return each head's share of each sample's loss, (batch, heads)."""
         raise NotImplementedError
@@ -54,9 +51,6 @@ class AuxiliaryHeads(MultiHead):
 
     def call(self, heads: Sequence[Tensor], training: bool = False) -> Tensor:
         return ops.stack(list(heads), axis=1) if training and self.exposed() else heads[0]
-
-    def fuse(self, heads: Tensor) -> Tensor:
-        return heads[:, 0]
 
     def loss_weights(self, labels: Tensor, heads: Tensor) -> Tensor:
         shares = ops.convert_to_tensor([1.0] + [self.weight] * (heads.shape[1] - 1))
@@ -118,5 +112,5 @@ class Classifier(keras.Model):
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         if len(y_pred.shape) == 3:
-            y_pred = self._head().fuse(y_pred)
+            y_pred = y_pred[:, 0]
         return super().compute_metrics(x, y, y_pred, sample_weight)

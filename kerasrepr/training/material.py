@@ -60,8 +60,8 @@ class Material:
             self.digests, self.fingerprint = found.digests, found.fingerprint
         else:
             log.info(
-                f"With over {AUDIT_LIMIT:,} images, files are not checked first, and a bad one stops the run. "
-                "`kerasrepr inspect` checks them all."
+                f"With over {AUDIT_LIMIT:,} images, files are not checked first, and a bad one stops the "
+                "run. `kerasrepr inspect` checks them all."
             )
             found = None
             self.digests, self.fingerprint = np.full(len(images), ""), fingerprint(images, images.paths)
@@ -80,7 +80,7 @@ class Material:
         )
 
     def validator(self, model: keras.Model, most: int) -> Callable[[], dict[str, float]]:
-        """Return a function that scores the model, as it stands, on a fixed sample of the validation images."""
+        """Return a function that scores the model as it stands, on a fixed sample of validation images."""
         rows = np.random.default_rng(0).permutation(self.division.val)[:most]
         views = np.stack(
             list(

@@ -4,6 +4,8 @@ from kerasrepr.layers.attention import DynamicAttentionPooling
 from kerasrepr.layers.convolution import GroupedConv2D
 from kerasrepr.layers.dropout import ReplicaDropout
 from kerasrepr.layers.image_input import ImageInput
+from kerasrepr.layers.moments import MeanOverOrientations, MomentPooling, Orientations
+from kerasrepr.layers.lenet import CodeDistances, PartlyConnectedConv2D, Subsampling, scaled_tanh
 from kerasrepr.layers.multihead import AuxiliaryHeads, Classifier, every_head
 from kerasrepr.layers.normalization import FusedBatchNormalization, LocalResponseNormalization
 from kerasrepr.layers.shortcut import PaddedShortcut
@@ -11,12 +13,19 @@ from kerasrepr.layers.shortcut import PaddedShortcut
 __all__ = [
     "AuxiliaryHeads",
     "Classifier",
+    "CodeDistances",
     "DynamicAttentionPooling",
     "FusedBatchNormalization",
     "GroupedConv2D",
     "ImageInput",
     "LocalResponseNormalization",
+    "MeanOverOrientations",
+    "MomentPooling",
+    "Orientations",
     "PaddedShortcut",
+    "PartlyConnectedConv2D",
     "ReplicaDropout",
+    "Subsampling",
     "every_head",
+    "scaled_tanh",
 ]

@@ -1,15 +1,22 @@
-"""AlexNet (Krizhevsky, Sutskever and Hinton, 2012)."""
+"""AlexNet (Krizhevsky, Sutskever and Hinton, 2012), and its forms in Caffe and torchvision."""
 
 from typing import Any
 
 from keras import initializers, layers
 
+from kerasrepr.errors import unknown
 from kerasrepr.layers import GroupedConv2D, LocalResponseNormalization, ReplicaDropout
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import Architecture, Plan
+from kerasrepr.models.heads import flatten
+
+LRN_CONSTANTS: dict[str, dict[str, Any]] = {
+    "paper": {"k": 2.0, "alpha": 1e-4},
+    "caffe": {"k": 1.0, "alpha": 2e-5},
+}
 
 
-def _start(plan: Plan, bias: float) -> dict[str, Any]:
+def _start(plan: Plan, bias: float = 0) -> dict[str, Any]:
     return {
         "kernel_initializer": plan.initializer(paper=initializers.RandomNormal(stddev=0.01)),
         "bias_initializer": plan.initializer(paper=initializers.Constant(bias), he="zeros"),
@@ -25,18 +32,34 @@ def _conv(
     )(x)
 
 
-def _paper(x: Tensor, plan: Plan) -> Tensor:
+def _norm_and_pool(x: Tensor, index: int, lrn: str, pool_first: bool) -> Tensor:
+    norm = LocalResponseNormalization(**LRN_CONSTANTS[lrn], name=f"norm{index}")
+    pool = layers.MaxPooling2D(3, 2, name=f"pool{index}")
+    return norm(pool(x)) if pool_first else pool(norm(x))
+
+
+def _paper(x: Tensor, plan: Plan, lrn: str, pool_first: bool) -> Tensor:
     if x.shape[1] == 224:  # The paper says 224, but only 227, or 224 padded, gives its 55x55 map.
         x = layers.ZeroPadding2D(2, name="conv1_pad")(x)
-    x = layers.Conv2D(96, 11, strides=4, activation="relu", name="conv1", **_start(plan, 0))(x)
-    x = LocalResponseNormalization(name="norm1")(x)
-    x = layers.MaxPooling2D(3, 2, name="pool1")(x)
+    x = layers.Conv2D(96, 11, strides=4, activation="relu", name="conv1", **_start(plan))(x)
+    x = _norm_and_pool(x, 1, lrn, pool_first)
     x = _conv(x, plan, "conv2", 256, 5, groups=2, bias=1)
-    x = LocalResponseNormalization(name="norm2")(x)
-    x = layers.MaxPooling2D(3, 2, name="pool2")(x)
+    x = _norm_and_pool(x, 2, lrn, pool_first)
     x = _conv(x, plan, "conv3", 384, 3)
     x = _conv(x, plan, "conv4", 384, 3, groups=2, bias=1)
     x = _conv(x, plan, "conv5", 256, 3, groups=2, bias=1)
+    return layers.MaxPooling2D(3, 2, name="pool5")(x)
+
+
+def _torchvision(x: Tensor, plan: Plan) -> Tensor:
+    x = layers.ZeroPadding2D(2, name="conv1_pad")(x)
+    x = layers.Conv2D(64, 11, strides=4, activation="relu", name="conv1", **_start(plan))(x)
+    x = layers.MaxPooling2D(3, 2, name="pool1")(x)
+    x = _conv(x, plan, "conv2", 192, 5)
+    x = layers.MaxPooling2D(3, 2, name="pool2")(x)
+    x = _conv(x, plan, "conv3", 384, 3)
+    x = _conv(x, plan, "conv4", 256, 3)
+    x = _conv(x, plan, "conv5", 256, 3)
     return layers.MaxPooling2D(3, 2, name="pool5")(x)
 
 
@@ -52,17 +75,36 @@ def _small(x: Tensor, plan: Plan) -> Tensor:
     return layers.MaxPooling2D(3, 2, "same", name="pool5")(x)
 
 
-def _network(x: Tensor, plan: Plan, dropout: float = 0.5) -> Tensor:
-    x = _small(x, plan) if plan.small else _paper(x, plan)
+def _network(
+    x: Tensor, plan: Plan, dropout: float = 0.5, lrn: str = "paper", pool_first: bool = False
+) -> Tensor:
+    if lrn not in LRN_CONSTANTS:
+        raise unknown("lrn", lrn, LRN_CONSTANTS)
+    x = _small(x, plan) if plan.small else _paper(x, plan, lrn, pool_first)
     if not plan.own_top:
         return x
-    x = layers.Flatten(name="flatten")(x)
+    x = flatten(x)
     for index in (6, 7):
         x = layers.Dense(512 if plan.small else 4096, "relu", name=f"fc{index}", **_start(plan, 1))(x)
         x = ReplicaDropout(dropout, name=f"drop{index}")(x)
     return plan.classify(x, "fc8")
 
 
-AlexNet = Architecture(
-    "alexnet", "alexnet", "The paper's form: two groups and LRN", _network, ("pool5", "fc6", "fc7"), size=227
+def _torchvision_network(x: Tensor, plan: Plan, dropout: float = 0.5) -> Tensor:
+    x = _small(x, plan) if plan.small else _torchvision(x, plan)
+    if not plan.own_top:
+        return x
+    x = flatten(x)
+    for index in (6, 7):
+        x = ReplicaDropout(dropout, name=f"drop{index}")(x)
+        x = layers.Dense(512 if plan.small else 4096, "relu", name=f"fc{index}", **_start(plan))(x)
+    return plan.classify(x, "fc8")
+
+
+_STAGES = ("pool5", "fc6", "fc7")
+
+AlexNet = Architecture("alexnet", _network, _STAGES, smallest=67, unscaled=True)
+CaffeNet = Architecture(
+    "caffenet", _network, _STAGES, smallest=67, unscaled=True, options={"lrn": "caffe", "pool_first": True}
 )
+AlexNetTV = Architecture("alexnet_tv", _torchvision_network, _STAGES, smallest=63, unscaled=True)

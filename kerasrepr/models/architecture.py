@@ -1,29 +1,31 @@
 """The arguments that all builders share, written once."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import keras
 
-from kerasrepr import imagenet
-from kerasrepr.errors import unknown
+from kerasrepr.errors import InputError, unknown
 from kerasrepr.files import StrPath
 from kerasrepr.info import ModelInfo, ResizeRule
 from kerasrepr.layers import Classifier, ImageInput
 from kerasrepr.layers.base import Tensor
 from kerasrepr.layers.multihead import MultiHead
+from kerasrepr.listing import LISTINGS
 from kerasrepr.models.heads import HEADS, POOLINGS, classify, pooled_head
-from kerasrepr.weights.catalogue import find_published
-from kerasrepr.weights.convert import convert
-from kerasrepr.weights.download import download
-from kerasrepr.weights.formats import read_tensors
+from kerasrepr.models.pretrained import Pretrained, open_weights
+from kerasrepr.weights.catalogue import Normalization
 
 SMALL_BELOW = 128
 """Inputs with a shorter side below this get a family's small-image form."""
 
-IMAGENET_MEAN = (123.675, 116.28, 103.53)
-IMAGENET_STD = (58.395, 57.12, 57.375)
+INITS = ("he", "paper", "zeros")
+
+_FREE_OPTIONS = ("head", "dropout", "auxiliaries")
+"""Trained weights mean the same whatever these are."""
 
 
 @dataclass(frozen=True)
@@ -59,31 +61,39 @@ class Architecture:
     """A network, called like a builder of `keras.applications`.
 
     Attributes:
-        name: As the command line spells it.
-        family: Chooses the `paper` recipe.
-        summary: One line for `kerasrepr models`.
+        name: As the command line spells it, and its key in `kerasrepr.listing.LISTINGS`.
         network: Takes the normalised images, a `Plan` and any options, and returns the output.
-        size: The side of the published input.
+        stages: The layers whose features are worth transferring, earliest first.
+        smallest: The shortest side that the published form takes. A small-image form takes any.
+        unscaled: The paper's pixels were centred but not scaled, and its initialisation relies on that.
         options: The options that make this variant of the family.
     """
 
     name: str
-    family: str
-    summary: str
     network: Callable[..., Tensor] = field(repr=False)
-    stages: tuple[str, ...]
-    size: int = 224
-    classes: int = 1000
-    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    stages: tuple[str, ...] = field(repr=False)
+    smallest: int = field(default=1, repr=False)
+    unscaled: bool = field(default=False, repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def family(self) -> str:
+        """Chooses the `paper` recipe."""
+        return LISTINGS[self.name].family
+
+    @property
+    def size(self) -> int:
+        """The side of the published input."""
+        return LISTINGS[self.name].size
 
     def __call__(
         self,
         include_top: bool = True,
-        weights: StrPath | None = None,
+        weights: StrPath | Pretrained | None = None,
         input_tensor: Tensor = None,
         input_shape: tuple[int | None, int | None, int] | None = None,
         pooling: str | None = None,
-        classes: int = 1000,
+        classes: int | None = None,
         classifier_activation: str | None = "softmax",
         name: str | None = None,
         *,
@@ -96,60 +106,141 @@ class Architecture:
 
         Args:
             include_top: Whether to add the classifier.
-            weights: None, the tag of published weights, or a weights file.
-            input_tensor: A Keras tensor to build on.
-            input_shape: (height, width, channels). By default the published size.
+            weights: None, a tag of published weights ("imagenet" for the default), a weights file or a
+                run folder. With other `classes` or another `head` than theirs, the classifier is new.
+            input_tensor: A Keras tensor to build on. A second model on the same tensor starts its
+                layers' names with its own.
+            input_shape: (height, width, channels). By default the published or trained size.
             pooling: Without a top: None for the last feature map, "avg" or "max".
-            classes: The number of outputs.
+            classes: The number of outputs. By default that of the weights, or of the paper.
             classifier_activation: "softmax", or None for logits.
             name: The model's name. By default unique in the process.
-            head: "gap", "gmp", "gap+gmp" or "dap", in place of the family's own classifier.
-            small: Force the small-image form on or off. By default it is used below 128 pixels.
+            head: "gap", "gmp", "gap+gmp" or "dap", in place of the family's "own" classifier.
+            small: Force the small-image form on or off. By default it is used below 128 pixels;
+                weights keep the form that they were trained in.
             init: "he", or "paper" for the published initialisation.
-            **options: The family's own, such as a ResNet's `shortcut`.
+            **options: The family's own, such as `dropout` or a ResNet's `shortcut`.
         """
-        if head not in (None, *HEADS):
-            raise unknown("head", str(head), HEADS)
-        if pooling not in (None, *POOLINGS):
-            raise unknown("pooling", str(pooling), POOLINGS)
-        entry = None
-        if weights is not None:
-            entry, small, init = find_published(self.name, str(weights)), False, "zeros"
-        if input_tensor is None:
-            input_tensor = keras.Input(input_shape or (self.size, self.size, 3), name="images")
-        height, width = (side or self.size for side in input_tensor.shape[1:3])
+        _check(head, pooling, init, classes)
+        variables_only = str(weights).endswith(".weights.h5")
+        source = None if weights is None or variables_only else self._source(weights, classes, head)
+        usual = (*source.info.rule.crop, source.channels) if source else (self.size, self.size, 3)
+        images = _images(input_tensor, input_shape or usual)
+        height, width = images.shape[1] or usual[0], images.shape[2] or usual[1]
+
+        asked = {key: value for key, value in {"small": small, "head": head}.items() if value is not None}
+        chosen = self._options({**asked, **options}, source, small=min(height, width) < SMALL_BELOW)
+        info = _info(self.name, height, width, source, include_top)
+        info = replace(info, logits=classifier_activation in (None, "linear"), options=tuple(chosen.items()))
+        head = chosen.pop("head")
         plan = Plan(
-            small=min(height, width) < SMALL_BELOW if small is None else small,
-            own_top=include_top and head in (None, "own"),
-            classes=classes,
+            small=chosen.pop("small"),
+            own_top=include_top and head == "own",
+            classes=classes or (source and source.classes) or LISTINGS[self.name].classes,
             activation=classifier_activation,
-            init=init,
+            init=init if weights is None else "zeros",
         )
-        info = ModelInfo(default_rule(height, width), self.name, logits=classifier_activation is None)
-        if entry:
-            info = replace(
-                info,
-                rule=entry.rule,
-                class_names=imagenet.NAMES,
-                synsets=imagenet.SYNSETS,
-                pretrained_on="imagenet",
+        if not plan.small and min(height, width) < self.smallest:
+            raise InputError(
+                f"The published form of {self.name} needs images of at least {self.smallest} pixels a side, "
+                f"and these are {height}x{width}. Use a larger size."
             )
-        colour = input_tensor.shape[-1] == 3
-        mean, std = (IMAGENET_MEAN, IMAGENET_STD) if colour else ((114.5,), (57.6,))
-        x = ImageInput(info, mean, std, name="input")(input_tensor)
-        x = self.network(x, plan, **{**self.options, **options})
+
+        scaling = source.normalization if source else self._normalization(images.shape[-1], init)
+        shared = _feeds_a_model(images)
+        x = first = ImageInput(info, scaling.mean, scaling.std, scaling.bgr, name="input")(images)
+        x = self.network(x, plan, **chosen)
         if include_top and not plan.own_top:
-            x = pooled_head(x, str(head), classes, classifier_activation)
+            x = pooled_head(x, str(head), plan.classes, classifier_activation)
         elif not include_top and pooling:
             x = POOLINGS[pooling](name=f"{pooling}_pool")(x)
-        inputs = keras.utils.get_source_inputs(input_tensor)
-        model = assemble(inputs[0] if len(inputs) == 1 else inputs, x, name or _unique(self.name))
-        if entry:
-            tensors = convert(read_tensors(download(entry)))
-            for layer in model.layers:
-                for variable in layer.weights:
-                    variable.assign(tensors[layer.name][variable.name])
-        return model
+
+        name = name or _unique(self.name)
+        own = assemble(images, x, name) if input_tensor is None else keras.Model(first, x)
+        if source:
+            source.load_into(own)
+        elif variables_only:
+            _load_variables(own, Path(str(weights)))
+        if input_tensor is None:
+            return own
+        if shared:
+            for layer in (first._keras_history.operation, *own.layers):
+                layer.name = f"{name}_{layer.name}"
+        inputs = keras.utils.get_source_inputs(images)
+        return assemble(inputs[0] if len(inputs) == 1 else inputs, x, name)
+
+    def _source(self, weights: StrPath | Pretrained, classes: int | None, head: str | None) -> Pretrained:
+        source = weights if isinstance(weights, Pretrained) else open_weights(self.name, weights)
+        other = classes not in (None, source.classes) or head not in (
+            None,
+            dict(source.info.options).get("head"),
+        )
+        return replace(source, new_top=True) if other else source
+
+    def _options(self, asked: dict[str, Any], source: Pretrained | None, small: bool) -> dict[str, Any]:
+        """Return every option's value: as asked, else as the weights were trained, else the default."""
+        parameters = list(inspect.signature(self.network).parameters.values())[2:]
+        defaults = {"small": small, "head": "own", **{each.name: each.default for each in parameters}}
+        trained = dict(source.info.options) if source else {}
+        for key, value in asked.items():
+            if key not in defaults:
+                raise unknown(f"option of {self.name}", key, defaults)
+            if source and key not in _FREE_OPTIONS and trained.get(key, value) != value:
+                raise InputError(f"{source.name} was trained with {key}={trained[key]!r}, not {value!r}.")
+        return {**defaults, **self.options, **trained, **asked}
+
+    def _normalization(self, channels: int, init: str) -> Normalization:
+        scaling = Normalization() if channels == 3 else Normalization((114.5,), (57.6,))
+        return replace(scaling, std=(1.0,)) if self.unscaled and init == "paper" else scaling
+
+
+def _check(head: str | None, pooling: str | None, init: str, classes: int | None) -> None:
+    for kind, value, choices in (
+        ("head", head, HEADS),
+        ("pooling", pooling, POOLINGS),
+        ("init", init, INITS),
+    ):
+        if value is not None and value not in choices:
+            raise unknown(kind, value, choices)
+    if classes is not None and classes < 1:
+        raise InputError(f"A classifier needs at least one class, not {classes}.")
+
+
+def _images(input_tensor: Tensor, shape: tuple[int | None, ...]) -> Tensor:
+    if keras.config.image_data_format() != "channels_last":
+        raise InputError("These models take channels last. Call keras.config.set_image_data_format first.")
+    if input_tensor is None:
+        input_tensor = keras.Input(shape, name="images")
+    elif not keras.backend.is_keras_tensor(input_tensor):
+        raise InputError("input_tensor must be a Keras tensor, such as the result of keras.Input.")
+    shape = input_tensor.shape[1:]
+    if len(shape) != 3 or shape[-1] is None or 0 in shape:
+        raise InputError(f"The input's shape must be (height, width, channels), not {shape}.")
+    return input_tensor
+
+
+def _info(architecture: str, height: int, width: int, source: Pretrained | None, top: bool) -> ModelInfo:
+    if source is None:
+        return ModelInfo(default_rule(height, width), architecture)
+    info, rule = source.info, source.info.rule
+    if rule.crop != (height, width):  # cut off the same share of each image
+        resize = round(rule.resize * height / rule.crop[0]) if rule.resize and height == width else None
+        info = replace(info, rule=replace(rule, crop=(height, width), resize=resize))
+    return info if top and not source.new_top else replace(info, class_names=(), synsets=(), threshold=None)
+
+
+def _load_variables(model: keras.Model, path: Path) -> None:
+    try:
+        model.load_weights(path)
+    except (ValueError, OSError) as error:
+        raise InputError(
+            f"Cannot load {path}: it is missing, damaged, or from a model built with other arguments."
+        ) from error
+
+
+def _feeds_a_model(images: Tensor) -> bool:
+    consumers = images._keras_history.operation._outbound_nodes
+    return any(isinstance(node.operation, ImageInput) for node in consumers)
 
 
 def default_rule(height: int, width: int) -> ResizeRule:

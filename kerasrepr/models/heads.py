@@ -26,3 +26,10 @@ def pooled_head(x: Tensor, head: str, classes: int, activation: str | None) -> T
     pooled = [POOLINGS[{"gap": "avg", "gmp": "max"}[part]](name=part)(x) for part in head.split("+")]
     x = layers.Concatenate(name="pooled")(pooled) if len(pooled) > 1 else pooled[0]
     return classify(x, classes, activation, "predictions")
+
+
+def flatten(x: Tensor, name: str = "flatten") -> Tensor:
+    """Flatten a feature map for a dense layer."""
+    if None in x.shape[1:]:
+        raise InputError("This family's own top needs a fixed input size. Give one, or use head='gap'.")
+    return layers.Flatten(name=name)(x)

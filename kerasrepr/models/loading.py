@@ -6,19 +6,33 @@ import keras
 
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
-from kerasrepr.models.registry import get_architecture
-from kerasrepr.weights.catalogue import CATALOGUE
-
-MODEL_FILE = "model.keras"
+from kerasrepr.models.registry import ARCHITECTURES
+from kerasrepr.models.saved import MODEL_FILE, read_saved
+from kerasrepr.weights.catalogue import find_published, published_for
 
 
 def load_model(model: StrPath | keras.Model) -> keras.Model:
-    """Return a float32 model, from a run or study folder, a `.keras` file or `architecture.tag`."""
+    """Return a model from a run or study folder, a `.keras` file or `architecture.tag`.
+
+    A model passes through. No code in a file is run.
+    """
     if isinstance(model, keras.Model):
         return model
-    if str(model) in CATALOGUE:
-        return get_architecture(CATALOGUE[str(model)].architecture)(weights=str(model))
-    path = Path(model, MODEL_FILE) if Path(model).is_dir() else Path(model)
-    if not path.is_file():
-        raise InputError(f"There is no model at {path}.")
-    return keras.saving.load_model(path, compile=False, safe_mode=True)
+    name, _, tag = str(model).lower().partition(".")
+    path = Path(model)
+    if (
+        name not in ARCHITECTURES
+        or path.suffix == ".keras"
+        or path.is_file()
+        or (path / MODEL_FILE).is_file()
+    ):
+        return read_saved(model)
+    if entry := find_published(name, tag):
+        return ARCHITECTURES[name](weights=entry.name)
+    if path.is_dir():
+        return read_saved(model)
+    choices = "".join(f"{entry.name}, " for entry in published_for(name))
+    problem = f"{name} has no published weights {tag!r}" if tag else f"{name} is an architecture, not a model"
+    raise InputError(
+        f"{problem}. Give {choices}{'or ' * bool(choices)}the folder of `kerasrepr train {name}`."
+    )

@@ -4,13 +4,13 @@ import keras
 
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.layers.multihead import all_layers
-from kerasrepr.models import alexnet, resnet
+from kerasrepr.models import alexnet, googlenet, lenet, nin, resnet, vgg
 from kerasrepr.models.architecture import Architecture
 from kerasrepr.models.describe import model_info
 
 ARCHITECTURES: dict[str, Architecture] = {
     value.name: value
-    for family in (alexnet, resnet)
+    for family in (lenet, alexnet, nin, vgg, googlenet, resnet)
     for value in vars(family).values()
     if isinstance(value, Architecture)
 }

@@ -110,15 +110,12 @@ _STAGES = ("stage1", "stage2", "stage3", "stage4")
 
 
 def _imagenet(name: str, blocks: Sequence[int], **options: Any) -> Architecture:
-    kind = "Bottleneck" if options.get("bottleneck") else "Basic"
-    summary = f"{kind} blocks {'-'.join(map(str, blocks))}" + ", no shortcuts" * ("shortcut" in options)
-    return Architecture(name, "resnet", summary, _network, _STAGES, options={"blocks": blocks, **options})
+    return Architecture(name, _network, _STAGES, options={"blocks": blocks, **options})
 
 
 def _cifar(name: str, blocks: int, shortcut: str = "A") -> Architecture:
-    summary = f"For CIFAR: 3 stages of {blocks} blocks" + ", no shortcuts" * (shortcut == "none")
     options = {"blocks": (blocks,) * 3, "width": 16, "shortcut": shortcut}
-    return Architecture(name, "resnet", summary, _network, _STAGES[:3], size=32, classes=10, options=options)
+    return Architecture(name, _network, _STAGES[:3], options=options)
 
 
 ResNet18 = _imagenet("resnet18", (2, 2, 2, 2))

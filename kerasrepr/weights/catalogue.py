@@ -1,8 +1,7 @@
 """Published weights: where each file is, how its images were prepared, and its licence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from kerasrepr.errors import InputError
 from kerasrepr.info import ResizeRule
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
@@ -34,7 +33,8 @@ class Published:
         rule: How the publisher resized and cropped images to score these weights.
         normalization: How the publisher scaled the pixels.
         options: The builder's options that these weights need.
-        checked: What this entry's output was compared on: "real weights" or "random weights".
+        checked: What this entry's output was compared on: "real weights", or "random weights" if only
+            the importer was, in the publisher's own code.
     """
 
     architecture: str
@@ -67,18 +67,32 @@ _TIMM_TAGS = {
 }
 
 
-def _timm(architecture: str, tag: str) -> Published:
-    name = f"{architecture}.{tag}"
-    real = name in ("resnet18.a1_in1k", "resnet50.a1_in1k", "vgg16.tv_in1k")
-    checked = "real weights" if real else "random weights"
-    return Published(
-        architecture, tag, f"timm/{name}", "model.safetensors", *_TIMM_TAGS[tag], checked=checked
+def _timm(architecture: str, tag: str, **options: object) -> Published:
+    name, (licence, rule) = f"{architecture}.{tag}", _TIMM_TAGS[tag]
+    entry = Published(
+        architecture, tag, f"timm/{name}", "model.safetensors", licence, rule, options=tuple(options.items())
     )
+    real = name in ("resnet18.a1_in1k", "resnet50.a1_in1k", "vgg16.tv_in1k")
+    return replace(entry, checked="real weights") if real else entry
 
+
+def _bvlc(architecture: str, release: str, size: int, **options: object) -> Published:
+    rule = ResizeRule((size, size), 256, squash=True)
+    files = f"onnxmodelzoo/{release}", f"{release}.onnx"
+    return Published(architecture, "bvlc_in1k", *files, "BSD-3-Clause", rule, CAFFE, tuple(options.items()))
+
+
+_TORCHVISION_ALEXNET = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
 
 _ENTRIES = (
-    *(_timm(f"vgg{depth}", "tv_in1k") for depth in (11, 13, 16, 19)),
-    *(_timm(f"resnet{depth}", tag) for depth in (18, 34, 50, 101, 152) for tag in _TIMM_TAGS),
+    _bvlc("alexnet", "bvlcalexnet-12", 227, lrn="caffe", pool_first=False),
+    _bvlc("caffenet", "caffenet-12", 227, lrn="caffe", pool_first=True),
+    Published("alexnet_tv", "tv_in1k", "", _TORCHVISION_ALEXNET, "BSD-3-Clause", _TORCHVISION_RULE),
+    *(_timm(f"vgg{depth}", "tv_in1k", lrn=False) for depth in (11, 13, 16, 19)),
+    replace(
+        _bvlc("googlenet", "googlenet-12", 224, auxiliaries=False), checked="real weights, from another file"
+    ),
+    *(_timm(f"resnet{depth}", tag, version="v1.5") for depth in (18, 34, 50, 101, 152) for tag in _TIMM_TAGS),
 )
 
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}
@@ -90,14 +104,7 @@ def published_for(architecture: str) -> list[Published]:
     return [entry for entry in _ENTRIES if entry.architecture == architecture]
 
 
-def find_published(architecture: str, tag: str) -> Published:
-    """Return the entry for a tag or `architecture.tag`. The tag "imagenet" means the default."""
-    entries = published_for(architecture)
+def find_published(architecture: str, tag: str) -> Published | None:
+    """Return the entry for a tag or `architecture.tag`, if there is one. "imagenet" means the default."""
     wanted = tag.lower().removeprefix(f"{architecture}.")
-    for entry in entries:
-        if wanted in (entry.tag, "imagenet"):
-            return entry
-    if tag.lower() in CATALOGUE:
-        raise InputError(f"The weights {tag} are for {tag.partition('.')[0]}, not {architecture}.")
-    tags = ", ".join(entry.tag for entry in entries) or "none; `kerasrepr models` lists those that have some"
-    raise InputError(f"{tag!r} is neither a file nor a tag of {architecture}. Its published weights: {tags}.")
+    return next((entry for entry in published_for(architecture) if wanted in (entry.tag, "imagenet")), None)

@@ -1,0 +1,54 @@
+"""VGG (Simonyan and Zisserman, 2015)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras import layers
+
+from kerasrepr.layers import LocalResponseNormalization, ReplicaDropout
+from kerasrepr.layers.base import Tensor
+from kerasrepr.models.architecture import Architecture, Plan
+from kerasrepr.models.heads import flatten
+
+WIDTHS = (64, 128, 256, 512, 512)
+
+
+def _network(
+    x: Tensor,
+    plan: Plan,
+    depths: Sequence[int],
+    third_kernel: int = 3,
+    lrn: bool = False,
+    dropout: float = 0.5,
+) -> Tensor:
+    """The small-image form has half the filters and no pool4, so that 32 pixels leave a 2x2 map."""
+    # The paper starts its deep nets from a trained shallow one, and adds that Glorot's rule does as well.
+    start = {"activation": "relu", "kernel_initializer": plan.initializer(paper="glorot_uniform")}
+    for stage, (depth, width) in enumerate(zip(depths, WIDTHS, strict=True), start=1):
+        filters = width // 2 if plan.small else width
+        for index in range(1, depth + 1):
+            size = third_kernel if index == 3 else 3
+            x = layers.Conv2D(filters, size, padding="same", name=f"conv{stage}_{index}", **start)(x)
+            if lrn and stage == index == 1:
+                x = LocalResponseNormalization(name="norm1")(x)
+        if not (plan.small and stage == 4):
+            x = layers.MaxPooling2D(2, 2, "same" if plan.small else "valid", name=f"pool{stage}")(x)
+    if not plan.own_top:
+        return x
+    x = flatten(x)
+    for index in (6, 7):
+        x = layers.Dense(512 if plan.small else 4096, name=f"fc{index}", **start)(x)
+        x = ReplicaDropout(dropout, name=f"drop{index}")(x)
+    return plan.classify(x, "fc8")
+
+
+def _vgg(name: str, **options: Any) -> Architecture:
+    return Architecture(name, _network, ("pool5", "fc6", "fc7"), smallest=32, unscaled=True, options=options)
+
+
+VGG11 = _vgg("vgg11", depths=(1, 1, 2, 2, 2))
+VGG11LRN = _vgg("vgg11_lrn", depths=(1, 1, 2, 2, 2), lrn=True)
+VGG13 = _vgg("vgg13", depths=(2, 2, 2, 2, 2))
+VGG16C = _vgg("vgg16_c", depths=(2, 2, 3, 3, 3), third_kernel=1)
+VGG16 = _vgg("vgg16", depths=(2, 2, 3, 3, 3))
+VGG19 = _vgg("vgg19", depths=(2, 2, 4, 4, 4))

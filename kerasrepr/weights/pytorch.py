@@ -1,0 +1,83 @@
+"""Reading what `torch.save` writes, without PyTorch and without running the file's code."""
+
+import pickle
+import zipfile
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from kerasrepr.errors import InputError
+
+
+def _tensor(storage: np.ndarray, offset: int, shape: Sequence[int], strides: Sequence[int], *_: Any) -> Any:
+    size = storage.itemsize  # NumPy refuses a view that reaches outside its buffer
+    return np.ndarray(shape, storage.dtype, storage.data, offset * size, [step * size for step in strides])
+
+
+_ALLOWED = {
+    ("collections", "OrderedDict"): OrderedDict,
+    ("torch._utils", "_rebuild_tensor_v2"): _tensor,
+    ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
+    ("torch", "HalfStorage"): "<f2",
+    ("torch", "FloatStorage"): "<f4",
+    ("torch", "DoubleStorage"): "<f8",
+    ("torch", "LongStorage"): "<i8",
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    """Builds containers and arrays, and nothing else. `storage` takes a key, a dtype and a length."""
+
+    def __init__(self, file: IO[bytes], storage: Callable[[str, str, int], np.ndarray]) -> None:
+        super().__init__(file)
+        self.storage = storage
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in _ALLOWED:
+            raise InputError(
+                f"it holds a {module}.{name} as well as tensors, and code in a file is never run. "
+                "Save the model's state_dict() alone, in float32 or float16"
+            )
+        return _ALLOWED[module, name]
+
+    def persistent_load(self, identity: Any) -> np.ndarray:
+        _, dtype, key, _, length, *_ = identity
+        if dtype not in _ALLOWED.values():
+            raise pickle.UnpicklingError("unknown storage type")
+        return self.storage(key, dtype, length)
+
+
+def read_pytorch(path: Path) -> dict[str, np.ndarray]:
+    """Return a state dict, which may sit inside a training checkpoint."""
+    state = _read_archive(path) if zipfile.is_zipfile(path) else _read_stream(path)
+    state = next((state[key] for key in ("state_dict", "model") if key in state), state)
+    return {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
+
+
+def _read_archive(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        root = archive.namelist()[0].partition("/")[0]
+        with archive.open(f"{root}/data.pkl") as file:
+            return _Unpickler(
+                file, lambda key, dtype, _: np.frombuffer(archive.read(f"{root}/data/{key}"), dtype)
+            ).load()
+
+
+def _read_stream(path: Path) -> Any:
+    """The format before PyTorch 1.6: five pickles, and then each storage's length and bytes."""
+    storages: dict[str, np.ndarray] = {}
+    with path.open("rb") as file:
+        *_, state, keys = (
+            _Unpickler(
+                file, lambda key, dtype, length: storages.setdefault(key, np.empty(length, dtype))
+            ).load()
+            for _ in range(5)
+        )
+        for key in keys:
+            file.seek(8, 1)
+            if file.readinto(storages[key].data) != storages[key].nbytes:
+                raise EOFError("it ends early")
+    return state

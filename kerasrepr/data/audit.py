@@ -11,6 +11,7 @@ from kerasrepr import progress
 from kerasrepr.data import copies
 from kerasrepr.data.decode import decode, format_of
 from kerasrepr.data.imageset import ImageSet
+from kerasrepr.data.linking import merged, numbered
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
@@ -107,7 +108,7 @@ def audit(
             if done % 16 == 0:
                 update(done, "")
 
-    identical = copies.numbered(pixels)
+    identical = numbered(pixels)
     copied = copies.join_near(thumbnails, identical, images.labels) if near else identical
     labelled = np.unique(identical * len(images.class_names) + images.labels) // len(images.class_names)
     return Audit(
@@ -117,7 +118,7 @@ def audit(
         unreadable=dict(sorted(unreadable.items())),
         identical=identical,
         copies=copied,
-        clusters=copied if images.groups is None else copies.merged(copied, copies.numbered(images.groups)),
+        clusters=copied if images.groups is None else merged(copied, numbered(images.groups)),
         conflicts=np.flatnonzero(np.bincount(labelled)[identical] > 1),
         fingerprint=fingerprint(images, digests),
     )

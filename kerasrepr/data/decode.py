@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from kerasrepr.data.pixels import check_size, eight_bit, too_large
+from kerasrepr.data.pixels import check_size, eight_bit, stretched, too_large
 from kerasrepr.errors import InputError, require
 
 _SIGNATURES = re.compile(
@@ -57,9 +57,7 @@ def _decode(data: bytes, kind: str, name: str) -> np.ndarray:
         if not colour_type & 4 and data.find(b"tRNS", 0, data.find(b"IDAT")) < 0:
             return _with_opencv(data)
     if kind == "bmp":
-        width, height = struct.unpack_from("<HH" if data[14] == 12 else "<ii", data, 18)  # 12: OS/2's header
-        check_size(abs(height), width, name)
-        return _with_opencv(data)
+        return _bmp(data, name)
     if kind == "dicom":
         from kerasrepr.data import dicom
 
@@ -78,6 +76,19 @@ def _jpeg_size(data: bytes) -> tuple[int, int]:
             return struct.unpack_from(">xHH", data, segment.end())
         position = segment.start(2) + int.from_bytes(segment[2])
     raise ValueError("no frame header")
+
+
+def _bmp(data: bytes, name: str) -> np.ndarray:
+    layout = "<HH2xHI" if data[14] == 12 else "<ii2xHI"  # 12 bytes: OS/2's header
+    width, height, bits, compression = struct.unpack_from(layout, data, 18)
+    check_size(abs(height), width, name)
+    if (bits, compression) != (32, 3):
+        return _with_opencv(data)
+    # The channels lie where three masks say. OpenCV misreads unusual ones, and Pillow refuses them.
+    words = np.frombuffer(data, "<u4", width * abs(height), int.from_bytes(data[10:14], "little"))
+    masks = np.frombuffer(data, "<u4", 3, 54)
+    channels = [stretched(words & mask, 0, mask).reshape(-1, width) for mask in masks]
+    return np.dstack([channel[::-1] if height > 0 else channel for channel in channels])
 
 
 def _is_deep(picture: Image.Image) -> bool:

@@ -46,7 +46,7 @@ def read_label_map(path: Path) -> dict[str, str]:
 
 def relabel(images: ImageSet, mapping: Mapping[str, str | None]) -> ImageSet:
     """Rename classes. Those given one name merge, those given none are dropped, and the rest stay."""
-    # One map may serve several sources. A name that this one lacks can be a typo only if a class is left over.
+    # One map may serve several sources. A name that this one lacks is a typo only if a class is left over.
     if set(images.class_names) - {*mapping, *mapping.values()}:
         for old in mapping:
             if old not in images.class_names:

@@ -93,7 +93,8 @@ def _check_classes(images: ImageSet) -> None:
         return  # its class list is the publisher's
     if empty := [name for name, size in zip(images.class_names, images.counts(), strict=True) if not size]:
         raise InputError(
-            f"{images.name} has no images of {some(empty)}. Add some, remove the folder, or drop it with --label-map."
+            f"{images.name} has no images of {some(empty)}. "
+            "Add some, remove the folder, or drop it with --label-map."
         )
     spellings: dict[str, str] = {}
     for name in images.class_names:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kerasrepr.data.audit import Audit
-from kerasrepr.data.copies import numbered
 from kerasrepr.data.imageset import SPLITS, ImageSet
+from kerasrepr.data.linking import numbered
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 

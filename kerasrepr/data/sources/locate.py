@@ -72,7 +72,8 @@ def locate(cells: Sequence[str], lines: Sequence[int], table: Path, root: Path) 
         paths.append(path if cell else "")
     if missing:
         raise InputError(
-            f"{table} names {count(len(missing), 'file')} not found under {root}, first on line {missing[0][0]}: "
-            f"{some(cell for _, cell in missing)}. Correct the rows, or pass --image-folder."
+            f"{table} names {count(len(missing), 'file')} not found under {root}, "
+            f"first on line {missing[0][0]}: {some(cell for _, cell in missing)}. "
+            "Correct the rows, or pass --image-folder."
         )
     return paths

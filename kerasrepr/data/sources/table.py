@@ -115,7 +115,7 @@ def _choose(role: str, asked: str | None, header: list[str], path: Path) -> int 
 
 
 def _one_hot(columns: Mapping[str, list[str]]) -> list[str] | None:
-    """Return the labels, if there is a column for each class and a 1 in each row, as in ISIC's ground truth."""
+    """Return the labels, if each class has a column and each row one 1, as in ISIC's ground truth."""
     names = []
     for row in zip(*columns.values(), strict=True):
         marked = [(name, cell) for name, cell in zip(columns, row, strict=True) if cell not in ("0", "0.0")]

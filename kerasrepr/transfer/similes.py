@@ -1,6 +1,7 @@
 """Section 3.2.3 of the chapter: which transferred features matter, and what they stood for on ImageNet."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -8,13 +9,14 @@ from sklearn.preprocessing import minmax_scale
 from sklearn.svm import SVC
 
 from kerasrepr.data import ImageSet
-from kerasrepr.data.parallel import threaded_map
-from kerasrepr.data.resize import center_view
-from kerasrepr.models import model_info
-from kerasrepr.reports.explanation import Example, Simile
+from kerasrepr.reports.explanation import Simile
+from kerasrepr.transfer.channels import Channels
 
 RANKED_IMAGES = 600
 """Features are ranked on at most about this many images, drawn evenly from the classes."""
+
+BACKDROP_IMAGES = 4
+REFERENCES = 3
 
 
 def rank_features(
@@ -37,7 +39,7 @@ def rank_features(
     turns = np.stack(
         [_eliminate(scaled, labels == target, share, until) for target in targets], axis=1
     ).ravel()
-    return turns[np.sort(np.unique(turns, return_index=True)[1])]
+    return turns[_first_of_each(turns)]
 
 
 def _eliminate(features: np.ndarray, positive: np.ndarray, share: float, until: int) -> np.ndarray:
@@ -59,12 +61,13 @@ def find_similes(
     images: ImageSet,
     *,
     count: int = 6,
-    examples: int = 3,
+    examples: int = 2,
     reference: ImageSet | None = None,
 ) -> list[Simile]:
     """Return the `count` channels of a layer that best tell the classes apart, each with its similes.
 
-    `reports.explanation.draw_similes` draws the result.
+    `reports.explanation.draw_similes` draws the result. A study keeps each one's `to_json()` in the list
+    "similes" of its results.json, where `explain` finds them.
 
     Args:
         backbone: The pretrained network with its own classifier, as `load_model` returns it.
@@ -76,6 +79,35 @@ def find_similes(
         examples: How many of the images to show for each. With 0 the result holds no patient data.
         reference: Photographs to search for what excites each channel.
     """
-    channels = backbone.get_layer(layer).output.shape[-1]
-    best = list(dict.fromkeys(rank_features(features, images.labels) % channels))[:count]
-    return [Simile(layer, int(channel), "", (), ()) for channel in best]
+    features = features.reshape(len(images), -1)
+    members = [np.flatnonzero(images.labels == label) for label in np.unique(images.labels)]
+    rng, quota = np.random.default_rng(0), max(2, RANKED_IMAGES // len(members))
+    ranked = np.concatenate([rng.permutation(rows)[:quota] for rows in members])
+    width = backbone.get_layer(layer).output.shape[-1]
+    order = rank_features(features[ranked], images.labels[ranked])
+    columns = order[_first_of_each(order % width)][:count]
+
+    channels = Channels(backbone, layer, columns % width)
+    exciting = np.argsort(-features[:, columns].T)
+    means = np.stack([features[np.ix_(rows, columns)].mean(axis=0) for rows in members])
+    favoured = [images.class_names[images.labels[members[best][0]]] for best in means.argmax(axis=0)]
+    backdrop = np.stack(list(channels.views(images, rng.permutation(ranked)[:BACKDROP_IMAGES])))
+    similes = describe_channels(channels, favoured, channels.ties(backdrop), reference)
+    if not examples:
+        return similes
+    shown = channels.examples(images, exciting[:, :examples])
+    return [replace(simile, examples=own) for simile, own in zip(similes, shown, strict=True)]
+
+
+def describe_channels(
+    channels: Channels, favoured: Sequence[str], ties: Sequence[tuple[str, ...]], reference: ImageSet | None
+) -> list[Simile]:
+    """Return each channel's simile, with its preferred input and any references but no examples."""
+    found = [()] * len(favoured) if reference is None else channels.strongest(reference, REFERENCES)
+    parts = channels.indices, favoured, ties, channels.preferred_inputs(), found
+    return [Simile(channels.layer, *fields) for fields in zip(*parts, strict=True)]
+
+
+def _first_of_each(values: np.ndarray) -> np.ndarray:
+    """Return the positions at which each distinct value first appears, in order."""
+    return np.sort(np.unique(values, return_index=True)[1])

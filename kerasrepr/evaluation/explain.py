@@ -1,0 +1,153 @@
+"""Where in an image a model finds its evidence, for any head and on any backend.
+
+The map is gradient times activation on the last feature maps, summed over channels (HiResCAM; Draelos and
+Carin, 2020). Under global average pooling that is exactly the class activation map of Zhou et al. (2016).
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import keras
+import numpy as np
+from keras import layers, ops
+from scipy.special import softmax
+
+from kerasrepr.errors import unknown
+from kerasrepr.evaluation.metrics import rank
+from kerasrepr.evaluation.predictor import classifier_info, require_probabilities
+from kerasrepr.layers import DynamicAttentionPooling, Orientations
+from kerasrepr.layers.base import Tensor
+from kerasrepr.models.inference import for_inference, forward
+from kerasrepr.reports.explanation import Explanation, Vote
+
+Makers = dict[int, tuple[Any, list[Tensor]]]
+"""For the `id` of each symbolic tensor, the layer that made it and that layer's inputs."""
+
+
+class Explainer:
+    """Explains one model's answers, in float32. The model itself is not touched.
+
+    Args:
+        model: Any classifier that `load_model` or `as_classifier` returns.
+        label: The class to explain. By default, the one that the model decides for in each image.
+    """
+
+    def __init__(self, model: keras.Model, label: str | None = None) -> None:
+        self.info = classifier_info(model)
+        self.names = self.info.class_names
+        if label is not None and label not in self.names:
+            raise unknown("class", label, self.names)
+        self._label = label
+        images, makers = keras.Input(model.inputs[0].shape[1:]), Makers()
+        output = _inline(for_inference(model, "float32"), images, makers)
+        maps, logits = (
+            _last_maps(output, makers),
+            output if self.info.logits else _before_softmax(output, makers),
+        )
+        self._logarithm = logits is None
+        self._body = forward(keras.Model(images, maps))
+        self._head = keras.Function(maps, ops.log(output + 1e-30) if self._logarithm else logits)
+        self._turned = any(isinstance(layer, Orientations) for layer, _ in makers.values())
+        self._last = makers[id(output)][0]
+
+    def __call__(self, paths: Sequence[str], pictures: np.ndarray) -> list[Explanation]:
+        """Explain a batch of uint8 pictures of the model's input size."""
+        maps = list(map(ops.convert_to_tensor, keras.tree.flatten(self._body(pictures))))
+        logits = ops.convert_to_numpy(self._head(maps))
+        probabilities = np.exp(logits) if self._logarithm else softmax(logits, axis=1)
+        require_probabilities(probabilities)
+        if self._label is None:
+            chosen = rank(probabilities, self.info.threshold)[:, 0]
+        else:
+            chosen = np.full(len(pictures), self.names.index(self._label))
+        # A softmax ignores what all logits share, so a class is measured against their mean.
+        contrast = (np.arange(len(self.names)) == chosen[:, None]).astype("float32") - 1 / len(self.names)
+        slopes = ops.grad(lambda maps: ops.multiply(self._head(maps), contrast))(maps)
+        evidence = self._combine([ops.sum(x * slope, axis=-1) for x, slope in zip(maps, slopes, strict=True)])
+        biases = (logits * contrast).sum(axis=1) - evidence.mean(axis=(1, 2))
+        evidence += biases[:, None, None]
+        votes = self._votes(maps[0], chosen)
+        return [
+            Explanation(path, pictures[i], self.names[k], float(probabilities[i, k]), evidence[i], votes[i])
+            for i, (path, k) in enumerate(zip(paths, chosen, strict=True))
+        ]
+
+    def _combine(self, shares: Sequence[Tensor]) -> np.ndarray:
+        """Add up each map's share of the score, upright and on the coarsest map's grid."""
+        grid = min(tuple(share.shape[1:]) for share in shares)
+        parts = []
+        for share in map(ops.convert_to_numpy, shares):
+            cells = (_upright(share) if self._turned else share) * share[0].size
+            parts.append([cv2.resize(each, grid[::-1], interpolation=cv2.INTER_AREA) for each in cells])
+        return np.sum(parts, axis=0)
+
+    def _votes(self, features: Tensor, chosen: np.ndarray) -> list[tuple[Vote, ...]]:
+        if not isinstance(head := self._last, DynamicAttentionPooling):
+            return [()] * len(chosen)
+        height, width = features.shape[1:3]
+        boxes = [
+            (top / height, left / width, bottom / height, right / width)
+            for (top, bottom), (left, right) in head.windows(height, width)
+        ]
+        weights = softmax(head.log_weight.numpy()).tolist()
+        return [
+            tuple(
+                Vote(box, weight, self.names[vote.argmax()], float(vote.max()), float(vote[index]))
+                for box, weight, vote in zip(boxes, weights, votes, strict=True)
+            )
+            for votes, index in zip(ops.convert_to_numpy(head.votes(features)), chosen, strict=True)
+        ]
+
+
+def _inline(model: keras.Model, inputs: Tensor, makers: Makers) -> Tensor:
+    """Replay a model on `inputs` with nested models opened up, and note each call in `makers`."""
+
+    def call(layer: Any, *arguments: Any, **keywords: Any) -> Tensor:
+        if isinstance(layer, keras.Model) and hasattr(layer, "inputs"):
+            return _inline(layer, arguments[0], makers)
+        layer.name = f"step{len(makers)}"  # nested models may have used one name twice
+        outputs = layer(*arguments, **keywords)
+        used = [x for x in keras.tree.flatten([arguments, keywords]) if isinstance(x, keras.KerasTensor)]
+        makers.update({id(x): (layer, used) for x in keras.tree.flatten(outputs)})
+        return outputs
+
+    return keras.models.clone_model(model, inputs, lambda layer: layer, call).output
+
+
+def _last_maps(output: Tensor, makers: Makers) -> list[Tensor]:
+    """Return the first tensors with rows and columns on each way back from the output."""
+    maps, seen, waiting = [], set(), [output]
+    while waiting:
+        if id(x := waiting.pop()) in seen:
+            continue
+        seen.add(id(x))
+        if id(x) not in makers or (len(x.shape) == 4 and x.shape[1:3] != (1, 1)):
+            maps.append(x)
+        else:
+            waiting += makers[id(x)][1]
+    return maps
+
+
+def _before_softmax(output: Tensor, makers: Makers) -> Tensor | None:
+    """Undo any final softmax. A logarithm loses the gradient where a probability underflows."""
+    layer, inputs = makers[id(output)]
+    if isinstance(layer, layers.Identity):
+        return _before_softmax(inputs[0], makers)
+    if isinstance(layer, layers.Softmax):
+        return inputs[0]
+    if getattr(layer, "activation", None) is keras.activations.softmax:
+        layer.activation = keras.activations.linear
+        return output
+    return None
+
+
+def _upright(maps: np.ndarray) -> np.ndarray:
+    """Turn the maps of each image's `Orientations` back, and add them."""
+    side = maps.shape[1]
+    origins = ops.convert_to_numpy(
+        Orientations()(np.arange(side**2, dtype="float32").reshape(1, side, side, 1))
+    )
+    returns = origins.reshape(Orientations.count, 1, -1).argsort()
+    turned = maps.reshape(Orientations.count, -1, side**2)
+    return np.take_along_axis(turned, returns, axis=-1).sum(axis=0).reshape(-1, side, side)

@@ -1,0 +1,130 @@
+"""Looking into single channels of a pretrained network: what they answer to, and what they lead to."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+import keras
+import numpy as np
+from keras import layers, ops
+from scipy import ndimage
+
+from kerasrepr import progress
+from kerasrepr.data import ImageSet
+from kerasrepr.data.parallel import threaded_map
+from kerasrepr.data.resize import center_view
+from kerasrepr.layers import Orientations
+from kerasrepr.models.inference import cut, for_inference, forward
+from kerasrepr.reports.explanation import Example
+from kerasrepr.transfer.model import whole_image
+
+SEARCHED_IMAGES = 2000
+"""Of a larger reference set, this many are searched, evenly spaced."""
+
+SYNTHETIC_SIDE = 96
+ASCENT_STEPS = 24
+
+
+class Channels:
+    """Some channels, or dense units, of one layer of a backbone or of a study's model."""
+
+    def __init__(self, backbone: keras.Model, layer: str, indices: Iterable[int]) -> None:
+        self.info, self.layer, self.indices = whole_image(backbone), layer, list(map(int, indices))
+        self._backbone = backbone
+        self._body = for_inference(_upright(cut(backbone, layer)))
+        self._run = forward(self._body)
+
+    def responses(self, pictures: np.ndarray) -> np.ndarray:
+        """Return the activation maps of a batch, (channels, pictures, rows, columns). A unit's is 1x1."""
+        maps = np.moveaxis(self._run(pictures)[..., self.indices], -1, 0)
+        return maps if maps.ndim == 4 else maps[..., None, None]
+
+    def examples(self, images: ImageSet, rows: np.ndarray) -> list[tuple[Example, ...]]:
+        """Return each channel's response to its own images. `rows` is (channels, examples)."""
+        needed, places = np.unique(rows, return_inverse=True)
+        pictures = np.stack(list(self.views(images, needed)))
+        sources = [(images.paths[row], images.class_names[images.labels[row]]) for row in needed]
+        return [
+            tuple(Example(*sources[place], pictures[place], maps[place]) for place in own)
+            for maps, own in zip(self.responses(pictures), places, strict=True)
+        ]
+
+    def strongest(self, images: ImageSet, count: int) -> list[tuple[Example, ...]]:
+        """Return for each channel the images in which it peaks highest."""
+        rows = np.linspace(0, len(images) - 1, min(len(images), SEARCHED_IMAGES)).round().astype(int)
+        pictures = progress.track(self.views(images, rows), "Searching the reference", len(rows))
+        peaks = []
+        while batch := list(islice(pictures, 32)):
+            peaks.append(self.responses(np.stack(batch)).max(axis=(2, 3)))
+        return self.examples(images, rows[np.argsort(-np.hstack(peaks))[:, :count]])
+
+    def views(self, images: ImageSet, rows: Iterable[int]) -> Iterable[np.ndarray]:
+        return threaded_map(lambda row: center_view(images.image(row), self.info.rule), rows)
+
+    def ties(self, pictures: np.ndarray, count: int = 4) -> list[tuple[str, ...]]:
+        """Return for each channel the backbone's classes that gain most when it is raised on `pictures`."""
+        activations = self._run(pictures)
+        raised = np.stack([activations] * (1 + len(self.indices)))
+        for copy, index in zip(raised[1:], self.indices, strict=True):
+            copy[..., index] += 2 * np.sqrt(np.mean(activations**2))
+        tail = keras.Function(self._backbone.get_layer(self.layer).output, self._backbone.outputs[0])
+        outputs = ops.convert_to_numpy(tail(raised.reshape(-1, *activations.shape[1:])))
+        logits = outputs if self.info.logits else np.log(outputs + 1e-37)
+        before, *after = logits.reshape(len(raised), len(pictures), -1).mean(axis=1)
+        names = self.info.class_names or tuple(map(str, range(len(before))))
+        return [tuple(names[index] for index in np.argsort(before - each)[:count]) for each in after]
+
+    def preferred_inputs(self) -> list[np.ndarray | None]:
+        """Make a picture that excites each channel, by regularised gradient ascent (Yosinski et al., 2015).
+
+        Dense units get None: they need the network's full input size, which takes too long.
+        """
+        if len(self._body.outputs[0].shape) != 4:
+            return [None] * len(self.indices)
+        side = min(SYNTHETIC_SIDE, *self.info.rule.crop)
+        images = keras.Input((side, side, 3))
+        body = _before_relu(self._body, images)
+        own = ops.one_hot(self.indices, body.output.shape[-1])[:, None, None]
+        slope = ops.grad(lambda x: ops.cast(body(x, training=False), "float32") * own)
+        uphill = forward(keras.Model(images, layers.Lambda(slope, images.shape[1:])(images)))
+        rng = np.random.default_rng(0)
+        offsets = _smooth(rng.normal(0, 250, (len(self.indices), side, side, 3)), 2)
+        for step in range(ASCENT_STEPS):
+            shift = rng.integers(-8, 9, 2)  # keeps the pattern from locking to the network's strides
+            gradient = np.roll(uphill(_as_pictures(np.roll(offsets, shift, (1, 2)))), -shift, (1, 2))
+            gradient = _smooth(gradient, 1.5 - 0.75 * step / ASCENT_STEPS)
+            gradient += 2 * gradient.mean(axis=-1, keepdims=True)  # photographs vary most in brightness
+            gradient /= gradient.std(axis=(1, 2, 3), keepdims=True) + 1e-20
+            offsets = np.clip(0.95 * offsets + 12 * gradient, -128, 127)
+        return list(_as_pictures(offsets))
+
+
+def _upright(body: keras.Model) -> keras.Model:
+    """Return `body` without a study's flips and turns."""
+    return keras.models.clone_model(
+        body, clone_function=lambda layer: layers.Identity() if isinstance(layer, Orientations) else layer
+    )
+
+
+def _before_relu(body: keras.Model, images: keras.KerasTensor) -> keras.Model:
+    """Rebuild `body` on `images` without its last ReLU, through which a silent channel has no gradient."""
+    rectifiers = [
+        layer for layer in body.layers if getattr(layer, "activation", None) is keras.activations.relu
+    ]
+
+    def reuse(layer: keras.Layer) -> keras.Layer:
+        if layer not in rectifiers[-1:]:
+            return layer
+        copy = type(layer).from_config({**layer.get_config(), "activation": "linear"})
+        copy.build(layer.input.shape)
+        copy.set_weights(layer.get_weights())
+        return copy
+
+    return keras.models.clone_model(body, images, reuse)
+
+
+def _smooth(batch: np.ndarray, sigma: float) -> np.ndarray:
+    return ndimage.gaussian_filter(batch, sigma, axes=(1, 2))
+
+
+def _as_pictures(offsets: np.ndarray) -> np.ndarray:
+    return np.clip(128 + offsets, 0, 255).round().astype(np.uint8)

@@ -1,0 +1,105 @@
+"""`explain`: a picture of each answer of any model, with the similes if the model is a study's."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from kerasrepr.data import ImageSet, find_images, load_images
+from kerasrepr.data.imageset import read_file
+from kerasrepr.data.resize import center_view
+from kerasrepr.errors import InputError
+from kerasrepr.evaluation.explain import Explainer
+from kerasrepr.evaluation.reading import Reader
+from kerasrepr.files import StrPath, read_record
+from kerasrepr.layers import MomentPooling
+from kerasrepr.models import load_model
+from kerasrepr.reports.explanation import Example, Explanation, Simile, draw_explanation
+from kerasrepr.transfer.channels import Channels
+from kerasrepr.transfer.similes import describe_channels
+
+log = logging.getLogger(__name__)
+
+BATCH = 4
+
+
+def explain(
+    model: StrPath | keras.Model,
+    files: Iterable[StrPath] | StrPath,
+    out: StrPath | None = None,
+    *,
+    label: str | None = None,
+    reference: StrPath | ImageSet | None = None,
+) -> list[Explanation]:
+    """Return where a model finds its evidence in each image, and draw it.
+
+    Args:
+        model: A run or study folder, a `.keras` file, published weights, or a model.
+        files: Images, and folders of them.
+        out: A folder for one picture per image. With None, nothing is drawn.
+        label: The class to explain. By default, the model's decision for each image.
+        reference: For a study, labelled photographs in which to find what excites its best features.
+
+    Example:
+        kerasrepr.explain("resnet18.a1_in1k", ["cat.jpg"])[0].evidence  # 7x7
+    """
+    paths = find_images(files)
+    if out is not None:  # `out` may lie inside a folder that is being explained
+        drawn = {_figure_path(out, path, label).resolve() for path in paths}
+        paths = [path for path in paths if Path(path).resolve() not in drawn]
+        Path(out).mkdir(parents=True, exist_ok=True)
+    network = load_model(model)
+    explainer = Explainer(network, label)
+    channels, similes = _study_similes(model, network, reference)
+
+    reader, rule = Reader(paths, read_file, skip_unreadable=True), explainer.info.rule
+    views = reader.map(lambda index, data, image: (paths[index], center_view(image, rule)), "Explaining")
+    explanations = []
+    while batch := list(islice(views, BATCH)):
+        names, pictures = [path for path, _ in batch], np.stack([picture for _, picture in batch])
+        responses = channels.responses(pictures) if channels else np.empty((0, len(batch)))
+        for result, maps in zip(explainer(names, pictures), responses.swapaxes(0, 1), strict=True):
+            examples = [(Example(result.path, "this image", result.picture, each),) for each in maps]
+            own = tuple(
+                replace(simile, examples=each) for simile, each in zip(similes, examples, strict=True)
+            )
+            figure = None if out is None else str(_figure_path(out, result.path, label))
+            explanations.append(replace(result, similes=own, figure=figure))
+            if figure:
+                draw_explanation(explanations[-1], figure)
+    reader.require_all("could not be read." + " The others are drawn." * bool(explanations and out))
+    return explanations
+
+
+def _figure_path(out: StrPath, image: str, label: str | None) -> Path:
+    """Name a picture after its image. The tag keeps equal names apart, within one call or across several."""
+    tag = hashlib.sha256(os.fsencode(f"{Path(image).absolute()}\0{label}")).hexdigest()[:8]
+    return Path(out, f"{Path(image).stem[:50]}-{tag}.png")
+
+
+def _study_similes(
+    source: StrPath | keras.Model, model: keras.Model, reference: StrPath | ImageSet | None
+) -> tuple[Channels | None, list[Simile]]:
+    """Return the features that the study ranked best. Ranking needs labelled images, so it is not redone."""
+    recorded = []
+    if any(isinstance(layer, MomentPooling) for layer in model.layers):
+        if not isinstance(source, keras.Model):
+            record = Path(source if Path(source).is_dir() else Path(source).parent, "results.json")
+            recorded = read_record(record, 1).get("similes", []) if record.is_file() else []
+        if not recorded:
+            log.info("The similes are left out: they are read from results.json in the study's folder.")
+    if not recorded:
+        if reference is not None:
+            raise InputError("--reference illustrates a study's similes. Give a study folder as the model.")
+        return None, []
+    channels = Channels(model, recorded[0]["layer"], [each["channel"] for each in recorded])
+    favoured, ties = [each["favours"] for each in recorded], [tuple(each["ties"]) for each in recorded]
+    return channels, describe_channels(
+        channels, favoured, ties, None if reference is None else load_images(reference)
+    )

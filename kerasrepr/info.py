@@ -59,6 +59,8 @@ class ModelInfo:
         mirror: A mirrored image keeps its class. False for digits and text.
         pretrained_on: The public data set behind published weights, such as "imagenet".
         options: The builder's arguments that shaped the body, such as `small`, as (name, value) pairs.
+        merged: The source's classes that a study joined under another name, as (class, output) pairs.
+        precision: What "auto" means for this model. A study's is "float32", in which it was scored.
     """
 
     rule: ResizeRule
@@ -70,6 +72,8 @@ class ModelInfo:
     mirror: bool = True
     pretrained_on: str = ""
     options: tuple[tuple[str, Any], ...] = ()
+    merged: tuple[tuple[str, str], ...] = ()
+    precision: str = "auto"
 
     def to_config(self) -> dict[str, Any]:
         return asdict(self)
@@ -78,5 +82,5 @@ class ModelInfo:
     def from_config(cls, config: dict[str, Any]) -> "ModelInfo":
         rule = ResizeRule(**{**config["rule"], "crop": tuple(config["rule"]["crop"])})
         names = {field: tuple(config[field]) for field in ("class_names", "synsets")}
-        options = tuple(map(tuple, config.get("options", ())))
-        return cls(**{**config, "rule": rule, "options": options, **names})
+        pairs = {field: tuple(map(tuple, config.get(field, ()))) for field in ("options", "merged")}
+        return cls(**{**config, "rule": rule, **pairs, **names})

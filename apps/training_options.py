@@ -43,22 +43,28 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
         from .console import start_keras
 
         start_keras()
-        from kerasrepr.errors import unknown
-        from kerasrepr.training import Recipe
-
         given = {name: value for name in _FIELDS + _KEYWORDS if (value := arguments.pop(name)) is not None}
-        known = [field.name for field in fields(Recipe)]
-        for assignment in others:
-            name, equals, value = (part.strip() for part in assignment.partition("="))
-            if not equals:
-                raise click.BadParameter(f"{assignment!r} is not FIELD=VALUE.", param_hint="--set")
-            if (name := name.lower().replace("-", "_")) not in known:
-                raise unknown("recipe field", name, known)
-            given[name] = value
+        given |= recipe_changes(others)
         with _stoppable():
             return command(training=given, **arguments)
 
     return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), with_training)
+
+
+def recipe_changes(assignments: tuple[str, ...]) -> dict[str, str]:
+    """Read the values of --set."""
+    from kerasrepr.errors import unknown
+    from kerasrepr.training import Recipe
+
+    known, changes = [field.name for field in fields(Recipe)], {}
+    for assignment in assignments:
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise click.BadParameter(f"{assignment!r} is not FIELD=VALUE.", param_hint="--set")
+        if (name := name.lower().replace("-", "_")) not in known:
+            raise unknown("recipe field", name, known)
+        changes[name] = value
+    return changes
 
 
 @contextmanager

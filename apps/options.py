@@ -12,3 +12,15 @@ precision_option = click.option(
     default="auto",
     help="The arithmetic. By default the fastest that the hardware computes natively.",
 )
+
+crops_option = click.option(
+    "--crops",
+    type=click.Choice(["center", "ten", "dense", "multiscale", "144"]),
+    default="center",
+    show_default=True,
+    help="The views of each image whose probabilities are averaged.",
+)
+
+skip_unreadable_option = click.option(
+    "--skip-unreadable", is_flag=True, help="Leave out damaged images, rather than stop."
+)

@@ -8,25 +8,49 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from kerasrepr.errors import unknown
 from kerasrepr.layers import AuxiliaryHeads, FusedBatchNormalization, GroupedConv2D
-from kerasrepr.layers.base import Tensor
-from kerasrepr.models.precision import choose_precision, set_precision
+from kerasrepr.layers.base import Shape, Tensor
+from kerasrepr.layers.multihead import all_layers
+from kerasrepr.models.precision import POLICIES, choose_precision, layer_precisions
 
 # Exact types: a subclass may treat its kernel in any way.
 _LINEAR = (layers.Conv2D, GroupedConv2D, layers.DepthwiseConv2D, layers.Dense)
 _NORMS = (layers.BatchNormalization, FusedBatchNormalization)
 
 
-def for_inference(model: keras.Model, precision: str = "auto") -> keras.Model:
+def for_inference(model: keras.Model, precision: str = "auto", any_size: bool = False) -> keras.Model:
     """Return a copy that gives the same answers sooner, and is not for training.
 
     Each batch norm is folded into the layer before it where that is exact, auxiliary classifiers are
-    dropped, and the precision is set. Layers keep their names, but a convolution that took in its batch
-    norm now gives the norm's output: to read it, cut the model there first.
+    dropped, and kernels are stored in `precision`. Layers keep their names, but a convolution that took
+    in its batch norm now gives the norm's output: to read it, `cut` the model there first.
+
+    With `any_size` the copy takes larger images too. Its dense layers then slide over the last feature
+    map, as in VGG's dense evaluation, so it may return (batch, rows, columns, classes).
     """
-    copy = _rebuild(model)
-    set_precision(copy, choose_precision(precision))
-    return copy
+    shapes = [(None, None, None, x.shape[-1]) for x in model.inputs] if any_size else None
+    return _rebuild(model, layer_precisions(model, choose_precision(precision)), shapes)
+
+
+def cut(model: keras.Model, name: str) -> keras.Model:
+    """Return the model up to the named layer, which may be inside a nested model. Weights are shared."""
+    if (part := _cut(model, name)) is None:
+        raise unknown("layer", name, (layer.name for layer in all_layers(model)))
+    return part
+
+
+def _cut(model: keras.Model, name: str) -> keras.Model | None:
+    for node in graph_nodes(model):
+        if node.operation.name == name:
+            return keras.Model(model.inputs[0], node.outputs[0])
+        if is_graph(node.operation) and (inner := _cut(node.operation, name)) is not None:
+            return keras.Model(model.inputs[0], inner(node.input_tensors[0]))
+    return None
+
+
+def is_graph(layer: Any) -> bool:
+    return isinstance(layer, keras.Model) and hasattr(layer, "inputs")
 
 
 def graph_nodes(model: keras.Model) -> list[Any]:
@@ -35,24 +59,50 @@ def graph_nodes(model: keras.Model) -> list[Any]:
     return [node for depth in sorted(by_depth, reverse=True) for node in by_depth[depth] if not node.is_input]
 
 
-def _rebuild(model: keras.Model) -> keras.Model:
+class _SlidingFlatten(keras.Layer):
+    """Flattens every window of a feature map, which makes the dense layers after it convolutional."""
+
+    def __init__(self, window: Shape, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.window = window
+
+    def call(self, x: Tensor) -> Tensor:
+        rows, columns = ([slice(at, at + 1 - side or None) for at in range(side)] for side in self.window)
+        return ops.concatenate([x[:, row, column] for row in rows for column in columns], axis=-1)
+
+
+def _rebuild(
+    model: keras.Model, precisions: dict[keras.Layer, str], shapes: list[Shape] | None
+) -> keras.Model:
+    """Replay a model's graph on new layers. `shapes` are those of the inputs, if they are to change."""
     nodes = graph_nodes(model)
     folds = _folds(nodes, model.outputs)
-    inputs = [keras.Input(batch_shape=x.shape, dtype=x.dtype, name=x.name) for x in model.inputs]
+    inputs = [
+        keras.Input(batch_shape=shape, dtype=x.dtype, name=x.name)
+        for x, shape in zip(model.inputs, shapes or [x.shape for x in model.inputs], strict=True)
+    ]
     tensors = dict(zip(map(id, model.inputs), inputs, strict=True))
-    copies: dict[Any, Any] = {norm: layers.Identity(name=norm.name) for norm in folds.values()}
+    copies: dict[Any, Any] = {}
     for node in nodes:
         layer = node.operation
         arguments, keywords = node.arguments.fill_in(tensors)
-        if isinstance(layer, AuxiliaryHeads):
-            outputs = layers.Identity(name=layer.name)(arguments[0][0])
+        first = keras.tree.flatten(arguments[:1])
+        precision = precisions.get(folds.get(layer, layer), "float32")
+        if isinstance(layer, AuxiliaryHeads) or layer in folds.values():
+            outputs = layers.Identity(name=layer.name, dtype=POLICIES[precision])(first[0])
         elif layer in copies:
-            outputs = copies[layer](*arguments, **({} if layer in folds.values() else keywords))
-        elif isinstance(layer, keras.Model) and hasattr(layer, "inputs"):
-            copies[layer] = _rebuild(layer)
             outputs = copies[layer](*arguments, **keywords)
+        elif is_graph(layer):
+            copies[layer] = _rebuild(layer, precisions, shapes and [x.shape for x in first])
+            outputs = copies[layer](*arguments, **keywords)
+        elif shapes and isinstance(layer, layers.Flatten) and len(first[0].shape) == 4:
+            window = node.input_tensors[0].shape[1:3]
+            outputs = _SlidingFlatten(window, name=layer.name, dtype=POLICIES[precision])(first[0])
         elif isinstance(layer, keras.Layer):
             copy = copies[layer] = _blank(layer, **({"use_bias": True} if layer in folds else {}))
+            if not getattr(layer, "quantization_mode", None):
+                # A mixed policy would cast each float32 kernel again at every call.
+                copy.dtype_policy = precision if type(layer) in _LINEAR else POLICIES[precision]
             outputs = copy(*arguments, **keywords)
             copy.set_weights(_folded(layer, folds[layer]) if layer in folds else layer.get_weights())
             if isinstance(copy, layers.Normalization):

@@ -54,11 +54,18 @@ def set_precision(model: keras.Model, precision: str) -> None:
     So does the arithmetic of the classifier (a model's last layer with weights, and all that follows),
     and of any layer whose class sets `keep_float32`.
     """
-    layers = list(all_layers(model))
+    for layer, chosen in layer_precisions(model, precision).items():
+        layer.dtype_policy = POLICIES[chosen]
+
+
+def layer_precisions(model: keras.Model, precision: str) -> dict[keras.Layer, str]:
+    """Return the precision that `set_precision` gives each layer."""
+    layers, chosen = list(all_layers(model)), {}
     classifies = len(model.outputs) == 1 and len(model.outputs[0].shape) == 2
     weighted = [index for index, layer in enumerate(layers) if layer.weights]
     stop = weighted[-1] if classifies and weighted else len(layers)
     for index, layer in enumerate(layers):
         softmax = getattr(layer, "activation", None) is keras.activations.softmax
         exact = index >= stop or softmax or getattr(layer, "keep_float32", False)
-        layer.dtype_policy = POLICIES["float32" if exact else precision]
+        chosen[layer] = "float32" if exact else precision
+    return chosen

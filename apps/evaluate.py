@@ -1,0 +1,94 @@
+"""`kerasrepr evaluate`"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .options import crops_option, json_option, precision_option, skip_unreadable_option
+from .source import Source, source_options
+
+if TYPE_CHECKING:
+    from kerasrepr.evaluation import Evaluation
+    from kerasrepr.evaluation.metrics import Scores
+
+MOST_CLASSES = 20
+"""Recall is printed for up to this many classes. `--json` and `--out` give it for any number."""
+
+
+@click.command("evaluate")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True, type=click.Path())
+@source_options
+@click.option(
+    "--split",
+    type=click.Choice(["train", "val", "test", "all"]),
+    help="By default test if there is one, else val, else all.",
+)
+@crops_option
+@click.option("--ensemble", is_flag=True, help="Also score the mean of the models' probabilities.")
+@click.option(
+    "--out", type=click.Path(file_okay=False), help="A folder for tables and pictures of the results."
+)
+@precision_option
+@skip_unreadable_option
+@json_option
+def command(models: tuple[str, ...], source: Source, as_json: bool, **options: Any) -> None:
+    """Score models on labelled images.
+
+    MODEL is a run or study folder, a .keras file, or published weights such as resnet18.a1_in1k.
+    """
+    from .console import print_json, start_keras
+
+    images = source.load()
+    start_keras()
+    from kerasrepr.evaluation import evaluate
+
+    results = evaluate(list(models), images, **options)
+    if as_json:
+        print_json([result.to_json() for result in results] if len(results) > 1 else results[0].to_json())
+    else:
+        _print(results)
+    if options["out"]:
+        click.echo(f"The tables and pictures are in {options['out']}.", err=True)
+
+
+def _rates(scores: "Scores") -> list[str]:
+    pairs = (
+        (scores.top1, scores.top1_interval),
+        (scores.top5, scores.top5_interval),
+        (scores.balanced_accuracy, scores.balanced_accuracy_interval),
+    )
+    return [f"{rate:.2%} ({100 * low:.1f}-{100 * high:.1f})" for rate, (low, high) in pairs]
+
+
+def _print(results: list["Evaluation"]) -> None:
+    from kerasrepr.data.wording import count
+
+    from .console import print_table
+
+    first = results[0]
+    which = "all" if first.split == "all" else f"the {first.split} split"
+    skipped = f", without {len(first.unreadable):,} unreadable" if first.unreadable else ""
+    click.echo(
+        f"{count(len(first.images))}: {which} of {first.images.name}{skipped}. 95% intervals in brackets.\n"
+    )
+    rows = []
+    for result in results:
+        rows.append([result.model, *_rates(result.scores)])
+        if result.unseen:
+            rows.append([f"  on the {result.unseen.images:,} it did not train on", *_rates(result.unseen)])
+    print_table(("Model", "Top-1", "Top-5", "Balanced accuracy"), rows)
+    click.echo()
+    for result in results:
+        if paired := result.versus_first:
+            low, high = (100 * limit for limit in paired.interval)
+            click.echo(
+                f"{result.model} minus {first.model}, top-1: {100 * paired.difference:+.2f} points "
+                f"({low:+.1f} to {high:+.1f}), McNemar p = {paired.p_value:.2g}"
+            )
+    for result in results:
+        click.echo(f"{result.model}, --crops {result.crops} in {result.precision}: {result.protocol}")
+    if len(results) == 1 and len(first.scores.recall) <= MOST_CLASSES:
+        click.echo()
+        print_table(
+            ("Class", "Recall"), ((name, f"{rate:.1%}") for name, rate in first.scores.recall.items())
+        )

@@ -1,0 +1,159 @@
+"""Scoring one or several models on labelled images."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias, overload
+
+import keras
+import numpy as np
+
+from kerasrepr.data import ImageSet, load_images
+from kerasrepr.data.imageset import SPLITS
+from kerasrepr.data.wording import count
+from kerasrepr.errors import InputError, unknown
+from kerasrepr.evaluation.classes import model_labels
+from kerasrepr.evaluation.ensemble import Ensemble
+from kerasrepr.evaluation.metrics import paired_difference, rank
+from kerasrepr.evaluation.overlap import TrainingSet
+from kerasrepr.evaluation.predictor import Predictor, Views, classifier_info, run_all
+from kerasrepr.evaluation.reading import Reader
+from kerasrepr.evaluation.results import ENSEMBLE, Evaluation, require_unused, write_results
+from kerasrepr.files import StrPath, claim
+from kerasrepr.info import ModelInfo
+from kerasrepr.models import load_model
+
+log = logging.getLogger(__name__)
+
+Model: TypeAlias = StrPath | keras.Model
+
+
+@overload
+def evaluate(models: list[Model], data: StrPath | ImageSet, **options: Any) -> list[Evaluation]: ...
+@overload
+def evaluate(models: Model, data: StrPath | ImageSet, **options: Any) -> Evaluation: ...
+def evaluate(  # type: ignore[misc]
+    models: Model | list[Model],
+    data: StrPath | ImageSet,
+    *,
+    crops: str = "center",
+    split: str | None = None,
+    ensemble: bool = False,
+    out: StrPath | None = None,
+    precision: str = "auto",
+    skip_unreadable: bool = False,
+) -> Evaluation | list[Evaluation]:
+    """Score a model, or each of a list, decoding every image once.
+
+        evaluate("runs/alexnet", "photos", crops="ten").scores.top1
+
+    Args:
+        models: A run or study folder, a `.keras` file, `architecture.tag` or a model; or a list of them.
+        data: The labelled images. Their classes are matched to each model's by synset or name.
+        crops: "center", "ten", "dense", "multiscale" or "144".
+        split: "train", "val", "test" or "all". By default test if there is one, else val, else all.
+        ensemble: Also score the mean of the models' probabilities, as the last result.
+        out: A folder for the scores, the tables and the pictures.
+        precision: "auto", "float32", "bfloat16" or "float16".
+        skip_unreadable: Leave out damaged images, rather than stop.
+
+    Returns:
+        An `Evaluation`, or for a list of models a list of them.
+    """
+    single = isinstance(models, str | os.PathLike | keras.Model)
+    given: list[Any] = [models] if single else list(models)  # type: ignore[arg-type]
+    if not given:
+        raise InputError("Name at least one model to evaluate.")
+    split, images = choose_split(load_images(data), split)
+    with ExitStack() as stack:
+        if out is not None:
+            stack.enter_context(claim(Path(out)))
+            require_unused(Path(out))
+        results = _evaluate(given, images, split, crops, ensemble, precision, skip_unreadable)
+        if out is not None:
+            write_results(results, Path(out))
+    return results[0] if single else results
+
+
+def choose_split(images: ImageSet, split: str | None) -> tuple[str, ImageSet]:
+    """Return the split to use, and its images: the one named, or else test, val or all."""
+    present = [name for name in SPLITS if images.splits is not None and name in images.splits]
+    split = split or next((name for name in ("test", "val") if name in present), "all")
+    if split not in (*SPLITS, "all"):
+        raise unknown("split", split, (*SPLITS, "all"))
+    if split not in (*present, "all"):
+        raise InputError(f"{images.name} has no {split} split. Choose from: {', '.join([*present, 'all'])}.")
+    if not len(images):
+        raise InputError(f"{images.name} holds no images.")
+    return split, images if split == "all" else images.split(split)
+
+
+class _Tally:
+    """Keeps five classes per image, so that memory does not grow with images times classes."""
+
+    def __init__(self, name: str, info: ModelInfo, images: ImageSet) -> None:
+        self.name, self.info = name, info
+        self.labels = model_labels(images, info, name)
+        self.ranked = np.zeros((len(images), min(5, len(info.class_names))), np.int32)
+        self.confidences = np.zeros(self.ranked.shape, np.float32)
+        self.label_probabilities = np.zeros(len(images), np.float32)
+        self.trained_on = np.zeros(len(images), bool)
+
+    def add(self, rows: Sequence[int], probabilities: np.ndarray) -> None:
+        self.ranked[rows] = ranked = rank(probabilities, self.info.threshold)
+        self.confidences[rows] = np.take_along_axis(probabilities, ranked, axis=1)
+        self.label_probabilities[rows] = probabilities[np.arange(len(rows)), self.labels[rows]]
+
+    def columns(self, rows: np.ndarray) -> dict[str, Any]:
+        kept = ("labels", "ranked", "confidences", "label_probabilities", "trained_on")
+        return {name: getattr(self, name)[rows] for name in kept}
+
+
+def _evaluate(
+    models: Sequence[Model],
+    images: ImageSet,
+    split: str,
+    crops: str,
+    ensemble: bool,
+    precision: str,
+    skip_unreadable: bool,
+) -> list[Evaluation]:
+    tallies, predictors, training_sets = [], [], []
+    for source in models:
+        model = load_model(source)
+        info = classifier_info(model)
+        tallies.append(_Tally(model.name if source is model else str(source), info, images))
+        predictors.append(Predictor(model, crops, precision))
+        training_sets.append(TrainingSet(source, info))
+    if mean := Ensemble([tally.info for tally in tallies]) if ensemble else None:
+        tallies.append(_Tally(ENSEMBLE, mean.info, images))
+
+    def prepare(index: int, data: bytes, image: np.ndarray) -> tuple[int, list[Views]]:
+        seen = [training.holds(images.paths[index], data) for training in training_sets]
+        for tally, flag in zip(tallies, [*seen, any(seen)], strict=False):  # the last is the ensemble's
+            tally.trained_on[index] = flag
+        return index, [predictor.views(image) for predictor in predictors]
+
+    reader = Reader(images.paths, images.read, skip_unreadable)
+    for rows, outputs in run_all(predictors, reader.map(prepare, "Scoring")):
+        for tally, probabilities in zip(tallies, [*outputs, mean(outputs)] if mean else outputs, strict=True):
+            tally.add(rows, probabilities)
+
+    read = reader.readable()
+    precision = "+".join(dict.fromkeys(predictor.precision for predictor in predictors))
+    scored, skipped = images.take(read), tuple(images.paths[list(reader.unreadable)])
+    first, *others = results = [
+        Evaluation(
+            one.name, one.info, scored, split, crops, precision, **one.columns(read), unreadable=skipped
+        )
+        for one in tallies
+    ]
+    for result in results[: len(models)]:
+        if seen := int(result.trained_on.sum()):
+            log.warning(
+                f"{seen:,} of the {count(len(scored))} trained {result.model}, so its score is too high."
+            )
+    return [first, *(replace(one, versus_first=paired_difference(one.right, first.right)) for one in others)]

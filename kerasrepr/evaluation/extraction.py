@@ -1,0 +1,103 @@
+"""Reading a layer's output for a set of images."""
+
+import tempfile
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import keras
+import numpy as np
+
+from kerasrepr.data import ImageSet, load_images
+from kerasrepr.data.resize import center_view
+from kerasrepr.errors import InputError, unknown
+from kerasrepr.evaluation.evaluator import choose_split
+from kerasrepr.evaluation.predictor import batch_size
+from kerasrepr.evaluation.reading import Reader
+from kerasrepr.files import StrPath, atomic
+from kerasrepr.models import load_model, model_info
+from kerasrepr.models.heads import POOLINGS
+from kerasrepr.models.inference import cut, for_inference, forward
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A layer's output.
+
+    Attributes:
+        values: float32, with a row for each of `images`. Mapped from disk, so it need not fit in memory.
+        images: Their paths, labels, class names, splits and groups.
+    """
+
+    values: np.ndarray
+    images: ImageSet
+
+
+def features(
+    model: StrPath | keras.Model,
+    data: StrPath | ImageSet,
+    layer: str,
+    *,
+    out: StrPath | None = None,
+    pooling: str | None = None,
+    split: str = "all",
+    precision: str = "auto",
+    skip_unreadable: bool = False,
+) -> Features:
+    """Return a named layer's output for the centre crop of each image.
+
+        features("resnet18.a1_in1k", "photos", "stage3", pooling="avg").values
+
+    Args:
+        model: A run or study folder, a `.keras` file, `architecture.tag` or a model.
+        data: The images. Their classes need not be the model's.
+        layer: Any layer's name, in a nested model too.
+        out: Also write this `.npz` file, with `features`, `paths`, `labels` and `class_names`, and with
+            `splits` and `groups` if the images have them.
+        pooling: "avg" or "max" reduces a feature map to one value per channel.
+        split: "train", "val", "test" or "all".
+        precision: "auto", "float32", "bfloat16" or "float16".
+        skip_unreadable: Leave out damaged images, rather than stop.
+    """
+    if out is not None and Path(out).suffix != ".npz":
+        raise InputError(f"Features are written as a .npz file, so {out} must end in .npz.")
+    if pooling not in (None, *POOLINGS):
+        raise unknown("pooling", str(pooling), POOLINGS)
+    _, images = choose_split(load_images(data), split)
+    loaded = load_model(model)
+    rule, part = model_info(loaded).rule, cut(loaded, layer)
+    if pooling and len(part.output.shape) == 4:
+        part = keras.Model(part.input, POOLINGS[pooling]()(part.output))
+    run, size = forward(for_inference(part, precision)), batch_size(*rule.crop)
+    reader = Reader(images.paths, images.read, skip_unreadable)
+    crops = reader.map(lambda index, file, image: center_view(image, rule), "Extracting")
+    with _spool(out) as spool:
+        while batch := list(islice(crops, size)):
+            spool.write((rows := run(np.stack(batch))).tobytes())
+        spool.flush()
+        images = images.take(reader.readable())
+        found = Features(np.memmap(spool, np.float32, "c", shape=(len(images), *rows.shape[1:])), images)
+    if out is not None:
+        _write(found, Path(out))
+    return found
+
+
+def _spool(out: StrPath | None) -> IO[bytes]:
+    """Open a nameless file. Beside `out`, a folder that cannot be written fails before the work."""
+    if out is not None:
+        Path(out).parent.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryFile(dir=None if out is None else Path(out).parent)
+
+
+def _write(found: Features, path: Path) -> None:
+    images = found.images
+    texts = {
+        "paths": images.paths,
+        "class_names": images.class_names,
+        "splits": images.splits,
+        "groups": images.groups,
+    }
+    arrays: dict[str, Any] = {name: np.array(text, str) for name, text in texts.items() if text is not None}
+    with atomic(path) as staged:
+        np.savez(staged, features=found.values, labels=images.labels, **arrays)

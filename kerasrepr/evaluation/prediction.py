@@ -1,0 +1,94 @@
+"""Classifying image files."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import keras
+import numpy as np
+
+from kerasrepr.data import find_images
+from kerasrepr.data.imageset import read_file
+from kerasrepr.errors import InputError
+from kerasrepr.evaluation.metrics import rank
+from kerasrepr.evaluation.predictor import Predictor, classifier_info, stream
+from kerasrepr.evaluation.reading import Reader
+from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
+from kerasrepr.files import StrPath
+from kerasrepr.models import load_model
+
+
+@dataclass(frozen=True, slots=True)
+class Guess:
+    """A class, its place among the model's outputs, and its probability."""
+
+    label: str
+    index: int
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """The answer for one file.
+
+    Attributes:
+        path: The file.
+        predictions: The decision, and then the next likeliest classes. Empty if the file is unreadable.
+        error: Why it is unreadable, or None.
+    """
+
+    path: str
+    predictions: tuple[Guess, ...] = ()
+    error: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The decision. For an unreadable file this raises the error."""
+        if self.error:
+            raise InputError(self.error)
+        return self.predictions[0].label
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+
+def predict(
+    model: StrPath | keras.Model,
+    paths: Iterable[StrPath] | StrPath,
+    *,
+    top: int = 5,
+    crops: str = "center",
+    precision: str = "auto",
+    submission: StrPath | None = None,
+) -> list[Prediction]:
+    """Classify files, and the images under folders. An unreadable file does not stop the others.
+
+        predict("runs/alexnet", "photo.jpg")[0].label
+
+    Args:
+        model: A run or study folder, a `.keras` file, `architecture.tag` or a model.
+        paths: One file or folder, or several.
+        top: How many classes to return for each.
+        crops: "center", "ten", "dense", "multiscale" or "144".
+        precision: "auto", "float32", "bfloat16" or "float16".
+        submission: Also write this file in ILSVRC's format. The model must have ILSVRC's classes.
+    """
+    if top < 1:
+        raise InputError(f"--top must be at least 1, not {top}.")
+    files = find_images(paths)
+    loaded = load_model(model)
+    info = classifier_info(loaded)
+    if submission is not None and not has_ilsvrc_classes(info):
+        raise InputError("A submission needs a model with the 1,000 classes of ILSVRC-2012.")
+    reader = Reader(files, read_file, skip_unreadable=True)
+    found = {}
+    for rows, batch in stream(Predictor(loaded, crops, precision), reader, "Predicting"):
+        for row, values, ranked in zip(rows, batch, rank(batch, info.threshold, top).tolist(), strict=True):
+            found[row] = tuple(Guess(info.class_names[at], at, float(values[at])) for at in ranked)
+    if submission is not None:
+        reader.require_all("cannot be read, and a submission needs a line for every image.")
+        best = np.array([[guess.index for guess in guesses[:5]] for guesses in found.values()])
+        write_submission(submission, files, best, info)
+    return [
+        Prediction(path, found.get(row, ()), reader.unreadable.get(row)) for row, path in enumerate(files)
+    ]

@@ -1,0 +1,181 @@
+"""What an evaluation returns, and the files that it writes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerasrepr.data import ImageSet
+from kerasrepr.errors import InputError
+from kerasrepr.evaluation.metrics import Difference, Scores, score_ranked, wilson
+from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
+from kerasrepr.evaluation.views import describe
+from kerasrepr.files import write_csv, write_json
+from kerasrepr.info import ModelInfo
+
+ENSEMBLE = "ensemble"
+MISTAKES_SHOWN = 24
+
+_OWN_FILE = re.compile(
+    r"evaluation\.json|(\d+-)?((images|classes)\.csv|(confusion|mistakes)\.png|submission\.txt)"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """One model on one set of images. Every array has a row for each of `images`.
+
+    Attributes:
+        model: The model, as it was named.
+        info: Its classes, which `labels` and `ranked` index.
+        images: Those scored.
+        split: "train", "val", "test" or "all".
+        crops: The protocol's name.
+        precision: The arithmetic.
+        labels: The true classes.
+        ranked: The decision, and then the next likeliest classes, up to five in all.
+        confidences: The probabilities of `ranked`.
+        label_probabilities: The probability that the model gave the true class.
+        trained_on: Which images are known to have trained the model.
+        unreadable: The paths of the images that were skipped.
+        versus_first: With several models, this one's top-1 minus that of the first.
+    """
+
+    model: str
+    info: ModelInfo = field(repr=False)
+    images: ImageSet = field(repr=False)
+    split: str
+    crops: str
+    precision: str
+    labels: np.ndarray = field(repr=False)
+    ranked: np.ndarray = field(repr=False)
+    confidences: np.ndarray = field(repr=False)
+    label_probabilities: np.ndarray = field(repr=False)
+    trained_on: np.ndarray = field(repr=False)
+    unreadable: tuple[str, ...] = ()
+    versus_first: Difference | None = None
+
+    @cached_property
+    def scores(self) -> Scores:
+        return score_ranked(self.labels, self.ranked, self.info.class_names)
+
+    @cached_property
+    def unseen(self) -> Scores | None:
+        """Where only some of the images trained the model, the scores on the rest."""
+        rest = ~self.trained_on
+        if rest.all() or not rest.any():
+            return None
+        return score_ranked(self.labels[rest], self.ranked[rest], self.info.class_names)
+
+    @property
+    def right(self) -> np.ndarray:
+        return np.equal(self.ranked[:, 0], self.labels)
+
+    @property
+    def protocol(self) -> str:
+        return "the mean of the models above" if self.model == ENSEMBLE else describe(self.info, self.crops)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "data": self.images.name,
+            "split": self.split,
+            "crops": self.crops,
+            "protocol": self.protocol,
+            "precision": self.precision,
+            "threshold": self.info.threshold,
+            **self.scores.to_json(),
+            "trained_on": int(self.trained_on.sum()),
+            "unseen": self.unseen and self.unseen.to_json(),
+            "unreadable": list(self.unreadable),
+            "versus_first": self.versus_first and asdict(self.versus_first),
+        }
+
+
+def require_unused(folder: Path) -> None:
+    if taken := sorted(path.name for path in folder.iterdir() if _OWN_FILE.fullmatch(path.name)):
+        raise InputError(f"{folder} already holds {taken[0]}, which would be overwritten. Change --out.")
+
+
+def write_results(results: Sequence[Evaluation], folder: Path) -> None:
+    """Write the scores, and each model's tables and pictures, numbered if there are several."""
+    several = len(results) > 1
+    write_json(
+        folder / "evaluation.json", [one.to_json() for one in results] if several else results[0].to_json()
+    )
+    for number, result in enumerate(results, start=1):
+        prefix = f"{number}-" * several
+        _write_images(result, folder / f"{prefix}images.csv")
+        _write_classes(result, folder / f"{prefix}classes.csv")
+        if has_ilsvrc_classes(result.info):
+            write_submission(
+                folder / f"{prefix}submission.txt", list(result.images.paths), result.ranked, result.info
+            )
+        _draw(result, folder / f"{prefix}confusion.png", folder / f"{prefix}mistakes.png")
+
+
+def _write_images(result: Evaluation, path: Path) -> None:
+    names, others = result.info.class_names, range(2, result.ranked.shape[1] + 1)
+    header = ["path", "label", "predicted", "correct", "probability", "label_probability", "trained_on"]
+    rows = (
+        [
+            result.images.paths[row],
+            names[label],
+            names[ranked[0]],
+            int(ranked[0] == label),
+            f"{result.confidences[row, 0]:.6f}",
+            f"{result.label_probabilities[row]:.6f}",
+            int(result.trained_on[row]),
+            *(names[index] for index in ranked[1:]),
+        ]
+        for row, (label, ranked) in enumerate(zip(result.labels, result.ranked, strict=True))
+    )
+    write_csv(path, header + [f"rank{place}" for place in others], rows)
+
+
+def _write_classes(result: Evaluation, path: Path) -> None:
+    names, decisions = result.info.class_names, result.ranked[:, 0]
+
+    def row(label: int) -> list[Any]:
+        answers = decisions[result.labels == label]
+        right, wrong, chosen = (
+            int((answers == label).sum()),
+            answers[answers != label],
+            (decisions == label).sum(),
+        )
+        rates = [f"{rate:.4f}" for rate in (right / len(answers), *wilson(right, len(answers)))]
+        precision = f"{right / chosen:.4f}" if chosen else ""
+        mistaken = names[np.bincount(wrong).argmax()] if len(wrong) else ""
+        return [names[label], len(answers), right, *rates, precision, mistaken]
+
+    header = [
+        "class",
+        "images",
+        "correct",
+        "recall",
+        "recall_low",
+        "recall_high",
+        "precision",
+        "mistaken_for",
+    ]
+    write_csv(path, header, map(row, np.unique(result.labels)))
+
+
+def _draw(result: Evaluation, confusion: Path, mistakes: Path) -> None:
+    from kerasrepr.reports.evaluation import plot_confusion, plot_mistakes  # Matplotlib is slow to import
+
+    names, decisions = result.info.class_names, result.ranked[:, 0]
+    plot_confusion(result.labels, decisions, names, confusion)
+    wrong = np.flatnonzero(~result.right)
+    worst = wrong[np.argsort(result.label_probabilities[wrong], kind="stable")][:MISTAKES_SHOWN]
+    captions = [
+        f"{Path(result.images.paths[row]).name}\nis {names[result.labels[row]]}\n"
+        f"not {names[decisions[row]]} ({result.confidences[row, 0]:.0%})"
+        for row in worst
+    ]
+    if captions:
+        plot_mistakes(map(result.images.image, worst), captions, mistakes)

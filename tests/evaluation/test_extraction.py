@@ -1,0 +1,32 @@
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+from kerasrepr.errors import InputError
+from kerasrepr.evaluation import features
+from kerasrepr.models import as_classifier
+
+
+@pytest.fixture(scope="module")
+def model():
+    body = [layers.Conv2D(2, 1, name="conv"), layers.BatchNormalization(gamma_initializer="zeros")]
+    inner = keras.Sequential([keras.Input((32, 32, 3)), *body, layers.Flatten(), layers.Dense(2, "softmax")])
+    return as_classifier(inner, ["not", "these"])
+
+
+def test_a_nested_convolution_is_read_before_its_batch_norm(model, colours, tmp_path):
+    found = features(model, colours, "conv", out=tmp_path / "new" / "f.npz", precision="float32")
+    stored = np.load(tmp_path / "new" / "f.npz")
+    kernel = model.layers[-1].get_layer("conv").kernel.numpy()[0, 0]
+    np.testing.assert_allclose(
+        stored["features"], [found.images.image(at) @ kernel for at in range(72)], atol=1e-3
+    )
+    assert [path.split("/")[-2] for path in stored["paths"]] == list(stored["class_names"][stored["labels"]])
+    pooled = features(model, colours, "conv", pooling="max", precision="float32")
+    np.testing.assert_allclose(pooled.values, found.values.max(axis=(1, 2)), atol=1e-3)
+
+
+def test_an_unknown_layer_is_answered_with_the_real_ones(model, colours):
+    with pytest.raises(InputError, match="conv"):
+        features(model, colours, "fc7")

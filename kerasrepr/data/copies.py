@@ -23,7 +23,7 @@ SAME_DETAIL = 0.9
 """Two images are one picture if their detail correlates above this at the best shift."""
 
 ALIKE_DETAIL, ALIKE, SHARP = 0.7, 0.955, 4.5
-"""The first is enough if the thumbnails correlate above the second, or the best shift stands out by the third.
+"""Less detail will do if the thumbnails correlate above `ALIKE`, or the best shift stands out by `SHARP`.
 
 The filter that makes a thumbnail moves its correlations by about 0.01, so 0.955 here covers 0.97 elsewhere.
 """

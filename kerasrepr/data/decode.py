@@ -66,6 +66,8 @@ def _decode(data: bytes, kind: str, name: str) -> np.ndarray:
         require("pillow_heif", "heic", f"Reading {name}").register_heif_opener()
     with Image.open(io.BytesIO(data)) as picture:
         check_size(picture.height, picture.width, name)
+        if kind == "tiff" and picture.mode in ("I", "F"):
+            return eight_bit(np.asarray(picture))
         return _with_opencv(data) if _is_deep(picture) else _with_pillow(picture)
 
 
@@ -94,7 +96,7 @@ def _bmp(data: bytes, name: str) -> np.ndarray:
 def _is_deep(picture: Image.Image) -> bool:
     """Pillow would clip these, or cut them to their high byte."""
     tiff_bits = getattr(picture, "tag_v2", {}).get(258, (8,))[0]
-    return picture.mode.startswith(("I", "F")) or (picture.mode == "RGB" and tiff_bits > 8)
+    return picture.mode.startswith("I") or (picture.mode == "RGB" and tiff_bits > 8)
 
 
 def _with_opencv(data: bytes) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The one kind of image set that every source becomes."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -11,7 +12,9 @@ from numpy.typing import ArrayLike
 
 from kerasrepr.data.decode import decode
 from kerasrepr.data.parallel import threaded_map
+from kerasrepr.data.pixels import FILE_LIMIT
 from kerasrepr.data.resize import center_view
+from kerasrepr.errors import InputError
 from kerasrepr.info import ResizeRule
 
 SPLITS = ("train", "val", "test")
@@ -30,6 +33,8 @@ def texts(values: Iterable[str]) -> np.ndarray:
 
 def read_file(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as a small read
+        if os.fstat(file.fileno()).st_size > FILE_LIMIT:
+            raise InputError(f"{path} is over the limit of {FILE_LIMIT >> 30} GB. Shrink or tile it.")
         return file.readall()
 
 
@@ -54,6 +59,7 @@ class ImageSet:
         columns: The other columns of a label table.
         synsets: WordNet IDs beside `class_names`, for ImageNet's classes.
         mirror: A mirrored image keeps its class. False for digit sets.
+        declared_classes: The class list is the publisher's, so a class without images is no mistake.
         read: Returns the encoded bytes behind a path. Safe to call from several threads.
     """
 
@@ -67,6 +73,7 @@ class ImageSet:
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     synsets: tuple[str, ...] = ()
     mirror: bool = True
+    declared_classes: bool = False
     read: Callable[[str], bytes] = read_file
 
     @classmethod

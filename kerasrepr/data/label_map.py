@@ -39,8 +39,12 @@ def read_label_map(path: Path) -> dict[str, str]:
     mapping: dict[str, str] = {}
     for line, cells in rows:
         old, new = (tables.composed(cells[column]) for column in columns)
+        if not old:
+            raise InputError(f"{path}, line {line} does not say which class to map.")
         if mapping.setdefault(old, new) != new:
             raise InputError(f"{path}, line {line}: {old!r} is already mapped to {mapping[old]!r}.")
+    if not mapping:
+        raise InputError(f"{path} has a header and no rows.")
     return mapping
 
 

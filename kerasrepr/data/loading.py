@@ -46,7 +46,8 @@ def load_images(
     if label_map is not None:
         mapping = label_map if isinstance(label_map, Mapping) else read_label_map(Path(label_map))
         images = relabel(images, mapping)
-    _check_classes(images)
+    if not images.declared_classes:
+        _check_classes(images)
     matches = [ilsvrc.SYNSET.match(name) for name in images.class_names]
     synsets = tuple(match[0] for match in matches if match) if all(matches) else ()
     return replace(images, mirror=mirror, synsets=synsets)
@@ -89,8 +90,6 @@ def _are_characters(names: tuple[str, ...]) -> bool:
 
 
 def _check_classes(images: ImageSet) -> None:
-    if images.name.startswith("tfds:"):
-        return  # its class list is the publisher's
     if empty := [name for name, size in zip(images.class_names, images.counts(), strict=True) if not size]:
         raise InputError(
             f"{images.name} has no images of {some(empty)}. "

@@ -6,6 +6,9 @@ from kerasrepr.errors import InputError
 
 PIXEL_LIMIT = 120_000_000
 
+FILE_LIMIT = 2**30
+"""Bytes. A whole-slide scan is refused before it fills the memory."""
+
 ASPECT_LIMIT = 500
 """Resizing the shorter side of a thinner strip to a model's input would take gigabytes."""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kerasrepr.data.audit import Audit
-from kerasrepr.data.imageset import SPLITS, ImageSet
+from kerasrepr.data.imageset import SPLITS, ImageSet, texts
 from kerasrepr.data.linking import numbered
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
@@ -39,7 +39,7 @@ def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = Fal
     A supplied test split loses only its unreadable images, so scores stay comparable with others'.
     Without an audit, only groups are kept together, and file names stand in for content.
     """
-    supplied = np.full(len(images), "train", object) if images.splits is None else images.splits
+    supplied = texts(["train"]).repeat(len(images)) if images.splits is None else images.splits
     train, val, test = (supplied == split for split in SPLITS)
     _check_classes(images, train)
     left_out: dict[str, np.ndarray] = {}
@@ -63,7 +63,7 @@ def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = Fal
     leave_out(f"in validation, with {tie} in test", val & np.isin(clusters, clusters[test]))
     leave_out(f"in training, with {tie} in validation", train & np.isin(clusters, clusters[val]))
     notes = [f"Left out {count(len(indices))}: {reason}." for reason, indices in left_out.items()]
-    if lost := _absent(images, train):
+    if lost := sorted({*_absent(images, train)} - {*_absent(images, supplied == "train")}):
         raise InputError(
             f"No training image of {some(lost)} remains. {' '.join(notes)} "
             "Run `kerasrepr inspect` on the source to see the files."
@@ -79,9 +79,9 @@ def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = Fal
                 "a class needs two that are neither copies nor of one group."
             )
         notes.append(f"Held out {count(int(val.sum()))} of {len(rows):,} for validation.")
-    for split, chosen in (("validation", val), ("test", test)):
+    for split, chosen in (("training", train), ("validation", val), ("test", test)):
         if chosen.any() and (missing := _absent(images, chosen)):
-            notes.append(f"The {split} split has no image of {some(missing)}, so its score leaves that out.")
+            notes.append(f"The {split} split has no image of {some(missing)}.")
     return Division(everything[train], everything[val], everything[test], left_out, tuple(notes))
 
 
@@ -98,7 +98,7 @@ def _check_classes(images: ImageSet, train: np.ndarray) -> None:
         )
     if not train.any():
         raise InputError(f"{images.name} has no training split. Add one, or pass a folder of class folders.")
-    if missing := _absent(images, train):
+    if not images.declared_classes and (missing := _absent(images, train)):
         raise InputError(
             f"{images.name} has no training image of {some(missing)}. "
             "Add some, or rename or drop the class with --label-map."
@@ -126,7 +126,7 @@ def _draws(images: ImageSet, audit: Audit | None, clusters: np.ndarray) -> np.nd
 def _hold_out(labels: np.ndarray, clusters: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """Hold out the low draws, then see that each class is on both sides if it can be."""
     held = draws < HOLDOUT
-    totals = np.bincount(labels)
+    _, labels, totals = np.unique(labels, return_inverse=True, return_counts=True)
 
     def counts(chosen: np.ndarray) -> np.ndarray:
         return np.bincount(labels[chosen], minlength=len(totals))

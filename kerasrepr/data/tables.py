@@ -79,5 +79,5 @@ def fitted(row: Row, width: int, path: Path) -> Row:
 
 
 def composed(name: str) -> str:
-    """Return a name in one Unicode form: macOS and Linux store accents in different ways."""
-    return normalize("NFC", name)
+    """Return a name in one form: accents and spaces that look alike can be stored in different ways."""
+    return normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ")

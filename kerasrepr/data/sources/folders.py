@@ -22,6 +22,7 @@ PICTURES = (
 )
 SUFFIXES = (*PICTURES, ".dcm", ".dicom", ".ima")
 _HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
+_NOT_CLASSES = frozenset(["images", "image", "imgs", "img", "masks"])
 
 
 def entries(folder: StrPath) -> list[os.DirEntry[str]]:
@@ -70,7 +71,11 @@ def find_images(paths: Iterable[StrPath] | StrPath) -> list[str]:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return [Path(entry) for entry in entries(folder) if entry.is_dir()]
+    inside = entries(folder)
+    for entry in inside:
+        if entry.is_symlink() and not Path(entry).suffix and not Path(entry).exists():
+            raise InputError(f"{entry.path} is a link to nothing. Mend it or remove it.")
+    return [Path(entry) for entry in inside if entry.is_dir()]
 
 
 def split_folders(root: Path) -> list[tuple[str, Path]]:
@@ -82,13 +87,15 @@ def split_folders(root: Path) -> list[tuple[str, Path]]:
 def load(root: Path) -> ImageSet:
     parts = split_folders(root)
     others = [folder.name for folder in subfolders(root) if not split_named(folder.name)]
-    if not any(subfolders(folder) for _, folder in parts) and others:
-        parts = []  # a class of locomotives, beside one of cars
-    if not parts:
-        return from_classes(str(root), [("", root)])
-    if others:
-        logger.warning("%s is read by its split folders, so %s is not used.", root, some(others))
-    return from_classes(str(root), parts)
+    # A `train` folder without class folders may itself be a class, of locomotives.
+    if any(subfolders(folder) for _, folder in parts):
+        if others:
+            logger.warning("%s is read by its split folders. Not used: %s.", root, some(others))
+        return from_classes(str(root), parts)
+    listings = [entry.path for entry in entries(root) if entry.name.lower().endswith(".csv")]
+    if listings and (len(others) < 2 or not _NOT_CLASSES.isdisjoint(map(str.lower, others))):
+        raise InputError(f"{root} has no class folders. If {listings[0]} holds the labels, pass that file.")
+    return from_classes(str(root), parts if parts and not others else [("", root)])
 
 
 def from_classes(name: str, parts: list[tuple[str, Path]]) -> ImageSet:

@@ -19,7 +19,7 @@ from kerasrepr import progress
 from kerasrepr.data.imageset import ImageSet, read_span, split_named, texts
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.wording import some
-from kerasrepr.errors import InputError, require
+from kerasrepr.errors import InputError, require, unknown
 from kerasrepr.files import atomic, cache_folder
 
 logger = logging.getLogger(__name__)
@@ -65,6 +65,7 @@ def load(name: str) -> ImageSet:
         tuple(info.features[label_key].names),
         splits=None if (splits == "train").all() else splits,
         mirror=not _WRITING.search(name),
+        declared_classes=True,
         read=read,
     )
 
@@ -72,8 +73,12 @@ def load(name: str) -> ImageSet:
 def _prepare(name: str) -> tuple[Any, str, str]:
     """Return a prepared data set's description, and the keys of its image and its label."""
     tfds = require("tensorflow_datasets", "tfds", f"tfds:{name}")
+    from tensorflow_datasets.core.read_only_builder import builder_from_files
+
+    catalogue = tfds.list_builders(with_community_datasets=False)
     try:
-        builder = tfds.builder(name)
+        # Given any other name, `tfds.builder` would search the network before the disk.
+        builder = tfds.builder(name) if re.split("[/:]", name)[0] in catalogue else builder_from_files(name)
         features = builder.info.features
         keys = builder.info.supervised_keys or ("image", "label")
         kinds = (tfds.features.Image, tfds.features.ClassLabel)
@@ -88,9 +93,7 @@ def _prepare(name: str) -> tuple[Any, str, str]:
         if builder.info.file_format != tfds.core.FileFormat.TFRECORD:
             raise InputError("it is not stored as TFRecord; prepare it again in another $TFDS_DATA_DIR")
     except tfds.core.registered.DatasetNotFoundError:
-        raise InputError(
-            f"TensorFlow Datasets has no {name!r}. `tfds.list_builders()` gives the names."
-        ) from None
+        raise unknown("TFDS data set", name, catalogue) from None
     except Exception as error:  # a builder may fail in any way: no network, or a manual download missing
         raise InputError(f"Cannot use tfds:{name}: {' '.join(str(error).split())[:600]}") from error
     return builder.info, keys[0], keys[1]
@@ -111,14 +114,14 @@ def _index(shard: Path, image_key: str, label_key: str) -> np.ndarray:
 
 def _scan(shard: Path, image_key: str, label_key: str) -> np.ndarray:
     """A record is its length (8 bytes), a checksum (4), a `tf.train.Example` and a checksum (4)."""
-    from tensorflow_datasets.proto.tf_example_pb2 import Example
+    from tensorflow_datasets.proto import tf_example_pb2
 
     rows = []
     with shard.open("rb") as file:
         while frame := file.read(12):
             try:
                 start, record = file.tell(), file.read(struct.unpack("<Q4x", frame)[0])
-                features = Example.FromString(record).features.feature
+                features = tf_example_pb2.Example.FromString(record).features.feature
                 image, label = (
                     features[image_key].bytes_list.value[0],
                     features[label_key].int64_list.value[0],

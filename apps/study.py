@@ -1,0 +1,98 @@
+"""`kerasrepr study`."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .options import json_option
+from .source import Source, source_options
+
+_COLUMNS = {
+    "balanced_accuracy": "Balanced",
+    "auc": "AUC",
+    "sensitivity": "Sens.",
+    "specificity": "Spec.",
+    "accuracy": "Accuracy",
+    "f1": "F1",
+}
+
+
+@click.command("study")
+@source_options
+@click.option("--out", type=click.Path(file_okay=False), help="The study folder. By default studies/NAME.")
+@click.option("--backbone", metavar="MODEL", help="The pretrained network. By default resnet18.a1_in1k.")
+@click.option("--methods", metavar="A,B", multiple=True, help="Names, or layers, quick (the default) or all.")
+@click.option("--folds", type=click.IntRange(2), help="By default 5.")
+@click.option("--repeats", type=click.IntRange(1), help="By default 5.")
+@click.option(
+    "--positive", metavar="CLASS", multiple=True, help="The disease class or classes, against the rest."
+)
+@click.option("--test", metavar="SOURCE", type=click.Path(), help="Score the final model on an outside set.")
+@click.option(
+    "--protocol", type=click.Choice(["default", "paper"]), default="default", help="paper: the chapter's."
+)
+@click.option(
+    "--domain",
+    type=click.Choice(["skin", "ear", "general"]),
+    help="Chooses the segmentation and hand-crafted features. By default general, and skin for PH2.",
+)
+@click.option(
+    "--turns/--no-turns", default=None, help="Try averaging over flips and turns. Off is 8x quicker."
+)
+@click.option("--grouping/--no-grouping", default=True, help="Keep copies and groups in one fold. On.")
+@click.option("--specificity", type=float, default=0.9, show_default=True, help="Report sensitivity at this.")
+@click.option("--prevalence", type=float, help="Report predictive values at this, such as 0.02.")
+@click.option(
+    "--by", metavar="COLUMN", multiple=True, help="Break the result down by a column, such as site."
+)
+@click.option(
+    "--reference", metavar="SOURCE", type=click.Path(), help="Photographs to illustrate features with."
+)
+@click.option("--anonymous", is_flag=True, help="Write a report without the images or their names.")
+@click.option(
+    "--image-size", type=click.IntRange(1), help="For fine-tune and scratch: the side of the input."
+)
+@click.option(
+    "--set", "changes", metavar="FIELD=VALUE", multiple=True, help="Change their recipe: epochs=10."
+)
+@click.option("--skip-unreadable", is_flag=True, help="Leave out damaged images, rather than stop.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@json_option
+def command(
+    source: Source, test: str | None, changes: tuple[str, ...], as_json: bool, **options: Any
+) -> None:
+    """From labelled images to a cross-validated report and a model.
+
+    After an interruption, the same command continues.
+    """
+    from .console import print_json, print_table, start_keras
+    from .training_options import recipe_changes
+
+    images = source.load()
+    outside = None if test is None else _outside(source, test).load()
+    start_keras()
+    from kerasrepr.reports import study_text as text
+    from kerasrepr.transfer import study
+
+    done = study(images, test=outside, recipe=recipe_changes(changes), **options)
+    if as_json:
+        print_json({"folder": str(done.folder), **done.results})
+        return
+    rows = dict(done.results["methods"])
+    for key, title in (("plain_folds", "auto, plain folds"), ("test", "auto, outside set")):
+        if key in done.results:
+            rows[title] = done.results[key]
+    cells = ([name, *(text.rate(scores[key], key) for key in _COLUMNS)] for name, scores in rows.items())
+    print_table(("Method", *_COLUMNS.values()), cells)
+    click.echo(f"\n{text.headline(done.results)}")
+    click.echo(
+        f"Read {done.folder / 'report.html'}. Next: kerasrepr predict {shlex.quote(str(done.folder))} IMAGE"
+    )
+
+
+def _outside(source: Source, test: str) -> Source:
+    """The label map applies to the outside set too, and so do the table options if it is a table."""
+    return replace(source, data=test) if Path(test).is_file() else Source(test, source.label_map, {}, None)

@@ -1,0 +1,68 @@
+"""A study's `report.html`: one file that needs nothing else."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from kerasrepr.files import atomic
+from kerasrepr.reports import study_text
+from kerasrepr.reports.explanation import Simile, draw_similes
+from kerasrepr.reports.study_figures import draw_all
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """One of the user's images as uint8 RGB, with its file's name and a caption."""
+
+    pixels: np.ndarray
+    name: str
+    caption: str
+
+    @property
+    def address(self) -> str:
+        encoded = io.BytesIO()
+        Image.fromarray(self.pixels).save(encoded, "JPEG", quality=85)
+        return _inline(encoded.getvalue(), "image/jpeg")
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Misclassified images, sample segmentations and the most useful features. Any may be empty."""
+
+    errors: Sequence[Picture] = ()
+    masks: Sequence[Picture] = ()
+    similes: Sequence[Simile] = ()
+
+
+def write_report(folder: Path, results: study_text.Results, gallery: Gallery) -> None:
+    """Write `report.html`, and its plots as vector files under `figures`."""
+    files = draw_all(results, folder / "figures")
+    if gallery.similes:
+        files["similes"] = folder / "figures" / "similes.jpg"
+        draw_similes(gallery.similes, files["similes"])
+    kinds = {".svg": "image/svg+xml", ".jpg": "image/jpeg"}
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("study.html.jinja").render(
+        results=results,
+        gallery=gallery,
+        figures={name: _inline(file.read_bytes(), kinds[file.suffix]) for name, file in files.items()},
+        text=study_text,
+    )
+    with atomic(folder / "report.html") as staged:
+        staged.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _inline(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

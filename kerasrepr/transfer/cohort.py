@@ -1,0 +1,177 @@
+"""Which images a study uses, under which labels, and which of them belong together."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kerasrepr.data import ImageSet
+from kerasrepr.data.audit import Audit, audit
+from kerasrepr.data.imageset import texts
+from kerasrepr.data.wording import count, some
+from kerasrepr.errors import InputError, unknown
+from kerasrepr.transfer.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+HEALTHY = frozenset("0 0.0 absent benign control false healthy negative nevus no normal".split())  # noqa: SIM905
+FORMATS = ("jpeg", "png", "bmp", "tiff")
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The images that passed the audit.
+
+    Attributes:
+        digests: A hash of each file.
+        clusters: Copies and images of one group share a number.
+        cues: What the shortcut baseline sees of each: its corners, size and format.
+        excluded: The path of each image that was left out, and why.
+        facts: The audit in numbers, with nothing about any one image.
+    """
+
+    images: ImageSet
+    digests: np.ndarray
+    clusters: np.ndarray
+    cues: np.ndarray
+    excluded: list[tuple[str, str]]
+    facts: dict[str, Any]
+
+    def without(self, rows: np.ndarray, reason: str) -> "Cohort":
+        """Leave out the images that a boolean mask picks."""
+        if rows.any():
+            logger.warning("Left out %s of %s: %s.", count(int(rows.sum())), self.images.name, reason)
+        kept, excluded = ~rows, self.excluded + [(path, reason) for path in self.images.paths[rows]]
+        return replace(
+            self,
+            images=self.images.take(kept),
+            digests=self.digests[kept],
+            clusters=self.clusters[kept],
+            cues=self.cues[kept],
+            excluded=excluded,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        sizes = np.unique(self.clusters, return_counts=True)[1]
+        return {
+            "images": len(self.images),
+            "counts": self.images.counts().tolist(),
+            "groups": len(sizes),
+            "largest_group": int(sizes.max()),
+            "excluded": dict(Counter(reason for _, reason in self.excluded)),
+            **self.facts,
+        }
+
+
+def define_task(images: ImageSet, positive: Sequence[str]) -> dict[str, str]:
+    """Return the study's name for each class of the source. Of two names, the last is the positive one."""
+    names = images.class_names
+    if len(names) < 2:
+        raise InputError(
+            f"{images.name} has one class, {some(names)}, and a study needs two or more. "
+            "Pass the folder that holds one folder for each class."
+        )
+    asked = [part for entry in positive for part in ([entry] if entry in names else entry.split(","))]
+    for name in (asked := [name if name in names else name.strip() for name in asked]):
+        if name not in names:
+            raise unknown("class", name, names)
+    if not asked and len(names) > 2:
+        return {name: name for name in names}
+    if not asked:
+        ranked = sorted(
+            zip(names, images.counts(), strict=True), key=lambda c: (c[0].lower() not in HEALTHY, -c[1])
+        )
+        asked = [ranked[-1][0]]
+        logger.info("Taking %r as the positive class. --positive chooses another.", asked[0])
+    ill, rest = [name for name in names if name in asked], [name for name in names if name not in asked]
+    if not rest:
+        raise InputError("--positive names every class. Leave at least one to be the negative class.")
+    second = " + ".join(ill)
+    first = rest[0] if len(rest) == 1 else f"not {second}"
+    return {**dict.fromkeys(rest, first), **dict.fromkeys(ill, second)}
+
+
+def admit(source: ImageSet, task: Mapping[str, str], settings: Settings) -> Cohort:
+    """Merge the classes, audit the images, and leave out those that cannot be read or have two labels."""
+    names = tuple(dict.fromkeys(task.values()))
+    task = {**{name: name for name in names}, **task}
+    if strange := [name for name in source.class_names if name not in task]:
+        raise InputError(
+            f"{source.name} has classes that the study lacks: {some(strange)}. "
+            "Rename or drop them with --label-map."
+        )
+    labels = np.array([names.index(task[name]) for name in source.class_names])[source.labels]
+    images = replace(source, labels=labels, class_names=names, synsets=())
+
+    corners = np.zeros((len(images), 24), np.float32)
+    found = audit(images, visit=lambda index, image: corners.__setitem__(index, _corners(image)))
+    if not settings.skip_unreadable:
+        found.require_readable()
+    sides = np.log1p(found.sizes)
+    cues = np.column_stack(
+        [corners, sides, sides[:, 0] - sides[:, 1], *(found.formats == f for f in FORMATS)]
+    )
+    rows = np.arange(len(images))
+    cohort = Cohort(
+        images, found.digests, found.clusters if settings.grouping else rows, cues, [], _facts(images, found)
+    )
+    unreadable, conflicting = np.isin(rows, list(found.unreadable)), np.isin(rows, found.conflicts)
+    cohort = cohort.without(unreadable, "unreadable")
+    return cohort.without(conflicting[~unreadable], "the same image under two labels")
+
+
+def require_every_class(cohort: Cohort) -> None:
+    images = cohort.images
+    if lost := [name for name, size in zip(images.class_names, images.counts(), strict=True) if not size]:
+        raise InputError(
+            f"No image of {some(lost)} remains. Run `kerasrepr inspect` on the source to see why."
+        )
+
+
+def admit_outside(source: ImageSet, inside: Cohort, task: Mapping[str, str], settings: Settings) -> Cohort:
+    """Audit an outside test set, and leave out what shares a copy or a group with the study's images."""
+    if len(test := source.split("test")):
+        logger.info("Using the test split of %s as the outside set.", source.name)
+        source = test
+    outside = admit(source, task, settings)
+    sets = (inside.images, outside.images)
+    both = ImageSet(
+        "both sets",
+        texts(f"{side}{path}" for side, images in enumerate(sets) for path in images.paths),
+        np.concatenate([images.labels for images in sets]),
+        inside.images.class_names,
+        groups=np.concatenate([texts([""] * len(s)) if s.groups is None else s.groups for s in sets]),
+        read=lambda key: sets[int(key[0])].read(key[1:]),
+    )
+    ours, theirs = np.split(audit(both).clusters, [len(inside.images)])
+    if (shared := np.isin(theirs, ours)).all():
+        raise InputError(
+            f"Every image of {source.name} has a copy or its group in {inside.images.name}, "
+            "so it is no outside set. To hold out a test folder, pass only the training folder as --data."
+        )
+    return outside.without(shared, "a copy of it, or its group, is in the study's images")
+
+
+def _corners(image: np.ndarray) -> np.ndarray:
+    """Return the mean and deviation of each colour in the four corners, a tenth of each side."""
+    height, width = (max(1, side // 10) for side in image.shape[:2])
+    rows, columns = (slice(height), slice(-height, None)), (slice(width), slice(-width, None))
+    patches = np.stack([image[top, left].reshape(-1, 3).T for top in rows for left in columns])
+    return np.concatenate([patches.mean(axis=2), patches.std(axis=2)], axis=None)
+
+
+def _facts(images: ImageSet, found: Audit) -> dict[str, Any]:
+    distinct, unrelated = (len(np.unique(numbers)) for numbers in (found.identical, found.copies))
+    facts: dict[str, Any] = {
+        "identical_copies": len(images) - distinct,
+        "near_copies": distinct - unrelated,
+        "without_group": len(images) if images.groups is None else int((images.groups == "").sum()),
+    }
+    if images.splits is not None and len(sizes := Counter(images.splits)) > 1:
+        train = images.splits == "train"
+        facts["supplied_splits"] = dict(sizes)
+        facts["leaking_into_training"] = int(np.isin(found.clusters[~train], found.clusters[train]).sum())
+    return facts

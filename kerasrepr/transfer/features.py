@@ -1,0 +1,160 @@
+"""Transferred features: every layer from one pass through the network, cached by content."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from kerasrepr import progress
+from kerasrepr.data.audit import digest
+from kerasrepr.data.decode import decode
+from kerasrepr.data.parallel import threaded_map
+from kerasrepr.data.resize import center_view
+from kerasrepr.errors import InputError, unknown
+from kerasrepr.files import StrPath
+from kerasrepr.layers import Orientations
+from kerasrepr.models import load_model, stages
+from kerasrepr.models.describe import image_input
+from kerasrepr.models.inference import for_inference, forward
+from kerasrepr.transfer.model import pooled, stage_outputs, whole_image
+from kerasrepr.transfer.store import Arrays, feature_cache, hashed
+
+DEFAULT_BACKBONE = "resnet18.a1_in1k"
+BATCH = 16
+"""Passes through the network at a time. Larger batches fall out of a CPU's cache."""
+
+
+class Extractor:
+    """Computes a backbone's features in float32, the arithmetic of the saved and the exported model.
+
+    Args:
+        backbone: One of this package's architectures, with its weights.
+        turns: Also average over the eight flips and turns, at eight times the cost. Only for square inputs.
+
+    Attributes:
+        layers: The stages, earliest first.
+        widths: Each one's number of pooled features.
+        key: A hash of all that the features depend on, but for the image.
+    """
+
+    def __init__(self, backbone: keras.Model, turns: bool = False) -> None:
+        self.backbone, self.layers, self.info = backbone, stages(backbone), whole_image(backbone)
+        self.turns = turns and len(set(self.info.rule.crop)) == 1
+        self._images, self._outputs = stage_outputs(backbone, self.info, self.turns)
+        self.widths = tuple(x.shape[-1] * (2 if x.ndim == 4 else 1) for x in self._outputs)
+        # A map that the network itself flattens, such as pool5, is also kept whole, as in the chapter.
+        steps = zip(self.layers, self._outputs, self._outputs[1:], strict=False)
+        self._flat = {name: x for name, x, following in steps if x.ndim > following.ndim}
+        first = image_input(backbone)
+        layout = [(type(layer).__name__, getattr(layer, "strides", None)) for layer in backbone.layers]
+        self.key = hashed(
+            self.layers, self.info.rule, layout, first.mean, first.std, first.bgr, *backbone.get_weights()
+        )
+
+    @cached_property
+    def run(self) -> Callable[[np.ndarray], Arrays]:
+        network = keras.Model(self._images, {"upright": pooled(self._outputs), **self._flat})
+        return forward(for_inference(network, "float32"))
+
+    def extract(self, keys: Sequence[str], read: Callable[[int], np.ndarray]) -> Arrays:
+        """Return the features of the images with these content hashes. `read(index)` gives one as RGB."""
+        cache, found = feature_cache(f"{self.key}-{'turned' if self.turns else 'upright'}"), Table(len(keys))
+        missing = [index for index, key in enumerate(keys) if not found.fill(index, cache.get(key))]
+        views = threaded_map(lambda index: (index, center_view(read(index), self.info.rule)), missing)
+        views = progress.track(views, "Transferring features", len(missing))
+        while batch := dict(islice(views, BATCH // Orientations.count if self.turns else BATCH)):
+            outputs = self.run(np.stack(list(batch.values())))
+            for row, index in enumerate(batch):
+                features = {name: values[row].ravel() for name, values in outputs.items()}
+                if self.turns:
+                    features["turned"] = outputs["upright"][row :: len(batch)].mean(axis=0)
+                cache.put(keys[index], features)
+                found.fill(index, features)
+        return found.arrays
+
+    def layer(self, features: Arrays, name: str) -> np.ndarray:
+        """Return one stage of upright images: a map's means, or all of it if the network flattens it."""
+        if name in self._flat:
+            return features[name]
+        index = self.layers.index(name)
+        return features["upright"][:, sum(self.widths[:index]) :][:, : self._outputs[index].shape[-1]]
+
+    def poolings(self, features: Arrays) -> np.ndarray:
+        """Return what `LayerBlend` takes: all stages of the upright image, then averaged over its turns."""
+        return np.hstack([features["upright"], features["turned"]]) if self.turns else features["upright"]
+
+
+class Table:
+    """Gathers one named set of vectors per image into arrays with a row per image."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+        self.arrays: Arrays = {}
+
+    def fill(self, row: int, vectors: Arrays | None) -> bool:
+        """Set a row, and say whether there was anything to set."""
+        for name, vector in (vectors or {}).items():
+            if name not in self.arrays:
+                self.arrays[name] = np.empty((self.rows, vector.size), np.float32)
+            self.arrays[name][row] = vector
+        return bool(vectors)
+
+
+class TransferFeatures(TransformerMixin, BaseEstimator):
+    """A scikit-learn transformer from image files or uint8 RGB arrays to a pretrained network's features.
+
+    It learns nothing from the data, and caches by content, so it costs little inside cross-validation.
+
+    Args:
+        backbone: Published weights, a run folder, a `.keras` file or a model.
+        layer: One stage, as the chapter uses it. By default all of them, pooled for `LayerBlend`.
+        turns: Without `layer`, add the average over flips and turns as a second pooling.
+
+    Attributes:
+        widths_, poolings_: The arguments for `LayerBlend`.
+    """
+
+    def __init__(
+        self,
+        backbone: StrPath | keras.Model = DEFAULT_BACKBONE,
+        layer: str | None = None,
+        turns: bool = False,
+    ) -> None:
+        self.backbone = backbone
+        self.layer = layer
+        self.turns = turns
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        self.extractor_ = Extractor(load_model(self.backbone), self.turns and self.layer is None)
+        if self.layer is not None and self.layer not in self.extractor_.layers:
+            raise unknown("layer", self.layer, self.extractor_.layers)
+        self.widths_, self.poolings_ = self.extractor_.widths, 1 + self.extractor_.turns
+        return self
+
+    def transform(self, X: Iterable[StrPath | np.ndarray]) -> np.ndarray:
+        items = list(X)
+        if not items:
+            raise InputError("There are no images to transform.")
+        features = self.extractor_.extract(list(map(_content, items)), lambda index: _pixels(items[index]))
+        if self.layer is None:
+            return self.extractor_.poolings(features)
+        return self.extractor_.layer(features, self.layer)
+
+
+def _content(item: StrPath | np.ndarray) -> str:
+    if not isinstance(item, np.ndarray):
+        return digest(Path(item).read_bytes())
+    if item.dtype != np.uint8 or item.shape[2:] != (3,):
+        raise InputError(
+            f"An image must be uint8 of shape (height, width, 3), not {item.dtype} {item.shape}."
+        )
+    return hashed(item.shape, item)
+
+
+def _pixels(item: StrPath | np.ndarray) -> np.ndarray:
+    return item if isinstance(item, np.ndarray) else decode(Path(item).read_bytes(), str(item))

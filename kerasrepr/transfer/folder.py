@@ -1,0 +1,111 @@
+"""A study's folder. `results.json` is written last, and marks the study as finished."""
+
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from kerasrepr.errors import InputError
+from kerasrepr.files import StrPath, read_record, write_csv, write_json
+from kerasrepr.transfer.cohort import Cohort
+from kerasrepr.transfer.statistics import Predictions
+from kerasrepr.transfer.store import Store
+
+FORMAT_VERSION = 1
+RESULTS, UNFINISHED = "results.json", ".unfinished"
+OUTPUTS = ("model.keras", "report.html", "predictions.csv", "test_predictions.csv", "split.csv", "figures")
+
+
+@dataclass(frozen=True)
+class Study:
+    """A finished study.
+
+    Attributes:
+        folder: Holds the report, the model, the predictions and `results.json`.
+        results: The content of `results.json`.
+    """
+
+    folder: Path
+    results: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: StrPath) -> "Study":
+        if not Path(folder, RESULTS).is_file():
+            raise InputError(f"There is no finished study in {folder}.")
+        return cls(Path(folder), read_record(Path(folder, RESULTS), FORMAT_VERSION))
+
+
+def default_folder(source: str) -> Path:
+    """Return studies/NAME, numbered past any finished study."""
+    name = re.sub(r"[^\w-]+", "-", Path(source).resolve().stem)
+    folders = (Path("studies", name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in folders if not (folder / RESULTS).exists())
+
+
+def require_free(folder: Path) -> None:
+    """Refuse a folder in which anything finished would be replaced."""
+    if (folder / RESULTS).exists():
+        raise InputError(
+            f"{folder} holds finished results. Choose another --out: cached features are reused."
+        )
+    taken = [name for name in OUTPUTS if (folder / name).exists()]
+    if taken and not (folder / UNFINISHED).exists():
+        raise InputError(
+            f"{folder} already holds {taken[0]}, which is not from this study. Choose another --out."
+        )
+
+
+def begin(folder: Path, plan: dict[str, Any]) -> Store:
+    """Return the store of finished folds: a new one, or that of an interrupted study with the same plan."""
+    require_free(folder)
+    store = Store(folder / UNFINISHED)
+    record = store.folder / "plan.json"
+    if record.exists() and any(store.folder.glob("*.npz")):
+        earlier = read_record(record, FORMAT_VERSION)
+        if changed := [name for name, value in plan.items() if earlier.get(name) != value]:
+            raise InputError(
+                f"{folder} holds an interrupted study that differs in: {', '.join(changed)}. "
+                "Repeat its command to continue it, or choose another --out."
+            )
+    write_json(record, {"format_version": FORMAT_VERSION, **plan})
+    return store
+
+
+def finish(folder: Path, results: dict[str, Any]) -> Study:
+    write_json(folder / RESULTS, {"format_version": FORMAT_VERSION, **results})
+    shutil.rmtree(folder / UNFINISHED)
+    return Study.open(folder)
+
+
+def write_split(folder: Path, inside: Cohort, outside: Cohort | None) -> None:
+    """List what became of every image. `evaluate` reads this to notice images that trained the model."""
+    rows = []
+    for split, cohort in (("train", inside), ("test", outside)):
+        if cohort:
+            images = cohort.images
+            for path, label, digest in zip(images.paths, images.labels, cohort.digests, strict=True):
+                rows.append((path, images.class_names[label], split, digest))
+            rows += [(path, "", f"left out: {reason}", "") for path, reason in cohort.excluded]
+    write_csv(folder / "split.csv", ("path", "label", "split", "digest"), rows)
+
+
+def write_predictions(
+    path: Path, cohort: Cohort, methods: Mapping[str, Predictions], folds: Any = None
+) -> None:
+    """Write a row per method, repeat and image. Groups appear by number, never by a patient's ID."""
+    images, names = cohort.images, cohort.images.class_names
+
+    def rows() -> Iterator[list[Any]]:
+        for method, answers in methods.items():
+            for repeat, chances in enumerate(answers.probabilities):
+                for row, decided in enumerate(answers.decided[repeat]):
+                    image = [images.paths[row], names[images.labels[row]], cohort.clusters[row]]
+                    place = [] if folds is None else [repeat, folds[repeat, row]]
+                    yield [*image, *place, method, names[decided], *map(float, chances[row])]
+
+    place = [] if folds is None else ["repeat", "fold"]
+    header = ["path", "label", "group", *place, "method", "predicted", *(f"p_{name}" for name in names)]
+    write_csv(path, header, rows())

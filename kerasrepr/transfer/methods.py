@@ -1,0 +1,96 @@
+"""The methods that classify fixed features, each fitted on one training fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kerasrepr.transfer.blend import LayerBlend
+from kerasrepr.transfer.cohort import Cohort
+from kerasrepr.transfer.designed import designed_features, recipe_key, segmented
+from kerasrepr.transfer.features import Extractor
+from kerasrepr.transfer.settings import FUSIONS, KERNEL_LIMIT, SEGMENTED
+from kerasrepr.transfer.store import Arrays, hashed
+from kerasrepr.transfer.svm import TunedSVM, fused_logits, second_layer
+
+FUSED = "handcrafted-seg"
+"""The hand-crafted features that both fusions use."""
+
+
+def gather_features(cohort: Cohort, extractor: Extractor, methods: Sequence[str], domain: str) -> Arrays:
+    """Return the features that these methods need, by the name of the method that uses them alone.
+
+    None of them is fitted to the data, so they are computed once, outside the folds.
+    """
+    images, digests = cohort.images, cohort.digests
+    features = {"shortcut": cohort.cues}
+    if any(name.startswith("handcrafted") or name in FUSIONS for name in methods):
+        features |= designed_features(images, digests, domain, masked="handcrafted-mask" in methods)
+    transferred = extractor.extract(digests, images.image)
+    features["auto"] = extractor.poolings(transferred)
+    features |= {layer: extractor.layer(transferred, layer) for layer in extractor.layers}
+    if any(layer + SEGMENTED in methods for layer in extractor.layers):
+        upright, recipe = Extractor(extractor.backbone), recipe_key(domain)
+        keys = [hashed(digest, recipe) for digest in digests]
+        transferred = upright.extract(keys, lambda index: segmented(images.image(index), domain))
+        features |= {layer + SEGMENTED: upright.layer(transferred, layer) for layer in extractor.layers}
+    return features
+
+
+def new_blend(extractor: Extractor) -> LayerBlend:
+    return LayerBlend(extractor.widths, 1 + extractor.turns)
+
+
+def blend_choices(blend: LayerBlend, extractor: Extractor) -> dict[str, Any]:
+    shares = dict(zip(extractor.layers, blend.shares_.round(3).tolist(), strict=True))
+    return {"turns": bool(blend.pooling_), "shares": shares}
+
+
+def new_svm(samples: int) -> TunedSVM:
+    """Five inner folds while samples are scarce, then three, which cost less than half."""
+    return TunedSVM(inner_folds=5 if samples <= 300 else 3)
+
+
+@dataclass(eq=False)
+class Fold:
+    """One split. Labels and groups reach a classifier only through `train`.
+
+    Attributes:
+        train: A boolean mask of the training images. The rest are the test images.
+    """
+
+    features: Arrays
+    extractor: Extractor
+    labels: np.ndarray
+    groups: np.ndarray
+    train: np.ndarray
+    _svms: dict[str, TunedSVM] = field(default_factory=dict)
+
+    def logits(self, method: str) -> np.ndarray:
+        """Fit a method, and return its balanced logits for the test images."""
+        layers, test = self.extractor.layers, ~self.train
+        if method == "auto":
+            return self._linear(new_blend(self.extractor), self.features[method])
+        if method == "shortcut" and len(self.labels) > KERNEL_LIMIT:
+            return self._linear(LayerBlend(), self.features[method])
+        if method == "feature-fusion":
+            best = max(layers, key=lambda layer: self._svm(layer).score_)
+            joined = np.hstack([self.features[best], self.features[FUSED]])
+            return self._fit(new_svm(self.train.sum()), joined).logits(joined[test])
+        if method == "classifier-fusion":
+            first = [self._svm(name) for name in (*layers, FUSED)]
+            parts = [self.features[name][test] for name in (*layers, FUSED)]
+            return fused_logits(first, second_layer(first, self.labels[self.train]), parts)
+        return self._svm(method).logits(self.features[method][test])
+
+    def _fit(self, classifier: Any, features: np.ndarray) -> Any:
+        return classifier.fit(features[self.train], self.labels[self.train], self.groups[self.train])
+
+    def _linear(self, blend: LayerBlend, features: np.ndarray) -> np.ndarray:
+        return self._fit(blend, features).logits(features[~self.train])
+
+    def _svm(self, name: str) -> TunedSVM:
+        if name not in self._svms:
+            self._svms[name] = self._fit(new_svm(self.train.sum()), self.features[name])
+        return self._svms[name]

@@ -1,0 +1,81 @@
+"""The methods that train a whole network on each training fold: fine-tuning, and from scratch."""
+
+import gc
+import time
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+from kerasrepr.data import ImageSet
+from kerasrepr.evaluation import probabilities
+from kerasrepr.files import StrPath
+from kerasrepr.info import ModelInfo
+from kerasrepr.models import get_architecture, update_info
+from kerasrepr.models.finetune import build_from
+from kerasrepr.models.inference import for_inference, forward
+from kerasrepr.training import Job, Recipe, fit, get_recipe
+from kerasrepr.transfer.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """One of the two methods.
+
+    Attributes:
+        info: The backbone's, which gives the architecture and its options.
+        weights: Where the backbone is published or saved. None to start from scratch.
+    """
+
+    info: ModelInfo
+    weights: StrPath | None
+    settings: Settings
+
+    @property
+    def size(self) -> int:
+        return self.settings.image_size or self.info.rule.crop[0]
+
+    def recipe(self, images: ImageSet) -> Recipe:
+        """The trainer's fast recipe, or the chapter's hyperparameters, with the classes balanced."""
+        architecture = get_architecture(self.info.architecture)
+        paper = self.settings.protocol == "paper"
+        job = Job(
+            architecture.name,
+            architecture.family,
+            small=dict(self.info.options).get("small", False),
+            images=len(images),
+            pretrained=paper or self.weights is not None,  # the chapter gives one set of hyperparameters
+            mirror=images.mirror,
+        )
+        return get_recipe("paper" if paper else "fast", job, {"balance": True, **self.settings.recipe})
+
+    def build(self, images: ImageSet) -> tuple[keras.Model, tuple[str, ...]]:
+        """Return the model to train, and the names of its new layers."""
+        name, classes = self.info.architecture, len(images.class_names)
+        if self.weights is None:
+            shape = (self.size, self.size, 3)
+            return get_architecture(name)(input_shape=shape, classes=classes, **dict(self.info.options)), ()
+        fresh = ("fc6", "fc7") if self.settings.protocol == "paper" else ()
+        model, new_layers = build_from(name, self.weights, classes=classes, image_size=self.size, fresh=fresh)
+        for layer in map(model.get_layer, fresh):
+            layer.kernel.assign(keras.random.normal(layer.kernel.shape, stddev=0.01))
+        return model, new_layers
+
+    def logits(self, images: ImageSet, train: np.ndarray) -> np.ndarray:
+        """Train on the images that `train` picks, and return balanced logits for the others."""
+        gc.collect()  # the previous fold's network, which its compiled steps keep in a cycle
+        keras.utils.set_random_seed(self.settings.seed)
+        model, new_layers = self.build(images)
+        update_info(model, class_names=images.class_names, synsets=())
+        taught = images.take(train)
+        fit(model, taught, self.recipe(taught), seed=self.settings.seed, new_layers=new_layers)
+        return np.log(np.maximum(probabilities(model, images.take(~train)), 1e-30))
+
+    def seconds(self, images: ImageSet) -> float:
+        """Estimate the time to train on `images`: a step costs about four timed passes forward."""
+        run = forward(for_inference(self.build(images)[0]))
+        batch = np.zeros((8, self.size, self.size, 3), np.uint8)
+        run(batch)
+        started = time.perf_counter()
+        run(batch)
+        return 4 * (time.perf_counter() - started) / len(batch) * self.recipe(images).epochs * len(images)

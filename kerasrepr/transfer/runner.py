@@ -1,0 +1,239 @@
+"""A whole study: audit, features, cross-validation, the final model and the report."""
+
+import logging
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import sklearn
+
+from kerasrepr import __version__
+from kerasrepr.data import ImageSet, load_images, splits
+from kerasrepr.data.audit import fingerprint
+from kerasrepr.errors import InputError
+from kerasrepr.files import StrPath, atomic, claim
+from kerasrepr.models import load_model
+from kerasrepr.models.loading import MODEL_FILE
+from kerasrepr.reports.study import Gallery, write_report
+from kerasrepr.reports.study_text import warnings_for
+from kerasrepr.transfer import folder, gallery, results
+from kerasrepr.transfer.cohort import Cohort, admit, admit_outside, define_task, require_every_class
+from kerasrepr.transfer.features import DEFAULT_BACKBONE, Extractor
+from kerasrepr.transfer.folder import Study
+from kerasrepr.transfer.methods import blend_choices, gather_features, new_blend
+from kerasrepr.transfer.model import build_model
+from kerasrepr.transfer.networks import Network
+from kerasrepr.transfer.settings import (
+    KERNEL_LIMIT,
+    MOST_CLASSES,
+    MOST_IMAGES,
+    NETWORKS,
+    PAPER_LAYERS,
+    Settings,
+    choose_methods,
+)
+from kerasrepr.transfer.similes import find_similes
+from kerasrepr.transfer.statistics import Predictions
+from kerasrepr.transfer.store import Arrays
+from kerasrepr.transfer.validation import CrossValidation
+from kerasrepr.weights.catalogue import CATALOGUE
+
+logger = logging.getLogger(__name__)
+
+PAPER_BACKBONE = "alexnet.bvlc_in1k"
+
+
+def study(
+    data: StrPath | ImageSet,
+    out: StrPath | None = None,
+    *,
+    backbone: StrPath | keras.Model | None = None,
+    test: StrPath | ImageSet | None = None,
+    reference: StrPath | ImageSet | None = None,
+    **options: Any,
+) -> Study:
+    """Cross-validate transfer learning on labelled images, and write a report and a model.
+
+    Calling it again after an interruption continues the study. A finished one is never overwritten.
+
+    Args:
+        data: The labelled images. Supplied splits are pooled.
+        out: The study's folder. By default studies/NAME.
+        backbone: Published weights, a run folder, a `.keras` file or a model. By default ResNet-18.
+        test: An outside set, on which the final model is scored once.
+        reference: Photographs in which to find what the most useful features respond to.
+        **options: The fields of `Settings`.
+
+    Example:
+        >>> done = study("PH2Dataset", positive="melanoma")
+        >>> done.results["methods"]["auto"]["balanced_accuracy"]
+    """
+    source = load_images(data)
+    settings = Settings(**options).resolved(source)
+    task = define_task(source, settings.positive)
+    _check_size(source, task)
+    place = folder.default_folder(source.name) if out is None else Path(out)
+    folder.require_free(place)
+    outside, photographs = (None if other is None else load_images(other) for other in (test, reference))
+    if backbone is None:
+        backbone = PAPER_BACKBONE if settings.protocol == "paper" else DEFAULT_BACKBONE
+    extractor = Extractor(load_model(backbone), bool(settings.turns))
+    if settings.protocol == "paper" and extractor.layers != PAPER_LAYERS:
+        raise InputError("--protocol paper needs pool5, fc6 and fc7. Pass an AlexNet or a VGG as --backbone.")
+    settings = replace(settings, methods=choose_methods(settings.methods, extractor.layers, source))
+    with claim(place):
+        cohort = admit(source, task, settings)
+        require_every_class(cohort)
+        held_out = None if outside is None else admit_outside(outside, cohort, task, settings)
+        work = _Work(place, cohort, backbone, extractor, settings)
+        work.cross_validate()
+        work.refit(task, held_out)
+        return work.report(photographs)
+
+
+def _check_size(source: ImageSet, task: dict[str, str]) -> None:
+    if len(source) > MOST_IMAGES or len(set(task.values())) > MOST_CLASSES:
+        raise InputError(
+            f"A study takes up to {MOST_IMAGES:,} images in {MOST_CLASSES} classes, and {source.name} has "
+            f"{len(source):,} in {len(source.class_names):,}. Use: kerasrepr train resnet18 --weights a1_in1k"
+        )
+    if len(source) > KERNEL_LIMIT:
+        logger.info("Above %s images the SVM methods are left out.", f"{KERNEL_LIMIT:,}")
+
+
+class _Work:
+    """The steps of a study after its audit, which fill in `record`."""
+
+    def __init__(
+        self,
+        place: Path,
+        cohort: Cohort,
+        backbone: StrPath | keras.Model,
+        extractor: Extractor,
+        settings: Settings,
+    ) -> None:
+        self.place, self.cohort, self.extractor, self.settings = place, cohort, extractor, settings
+        images = cohort.images
+        weights = place / folder.UNFINISHED / MODEL_FILE if isinstance(backbone, keras.Model) else backbone
+        self.networks = {
+            name: Network(extractor.info, weights if name == "fine-tune" else None, settings)
+            for name in NETWORKS
+            if name in settings.methods
+        }
+        self.folds = self._folds(cohort.clusters)
+        taught = images.take(self.folds[0] != 0)
+        recipes = {
+            name: {"image_size": n.size, **asdict(n.recipe(taught))} for name, n in self.networks.items()
+        }
+        decisive = ("folds", "repeats", "seed", "protocol", "domain", "turns", "grouping", "image_size")
+        plan = {name: getattr(settings, name) for name in decisive}
+        plan["recipe"] = {name: str(value) for name, value in settings.recipe.items()}
+        data = fingerprint(images, cohort.digests)
+        finished = folder.begin(place, {**plan, "data": data, "backbone": extractor.key})
+        if weights is not backbone and "fine-tune" in self.networks:
+            extractor.backbone.save(weights)
+        self.validation = CrossValidation(images, cohort.clusters, self.folds, finished)
+        self.features: Arrays = {}
+        self.predictions: dict[str, Predictions] = {}
+        self.record: dict[str, Any] = {
+            "source": None if settings.anonymous else Path(images.name).resolve().name,
+            "fingerprint": data,
+            "classes": list(images.class_names),
+            "positive": images.class_names[1] if len(images.class_names) == 2 else None,
+            "backbone": str(backbone) if str(backbone) in CATALOGUE else extractor.info.architecture,
+            "layers": list(extractor.layers),
+            "input": list(extractor.info.rule.crop),
+            "settings": {
+                **plan,
+                "turns": extractor.turns,
+                "specificity": settings.specificity,
+                "prevalence": settings.prevalence,
+            },
+            "recipes": recipes,
+            "versions": {
+                "kerasrepr": __version__,
+                "keras": keras.__version__,
+                "sklearn": sklearn.__version__,
+            },
+            "audit": cohort.to_json(),
+        }
+
+    def _folds(self, groups: np.ndarray) -> np.ndarray:
+        images, settings = self.cohort.images, self.settings
+        return splits.folds(
+            images.labels,
+            groups,
+            settings.folds or 0,
+            settings.repeats or 0,
+            settings.seed,
+            images.class_names,
+        )
+
+    def cross_validate(self) -> None:
+        cohort, settings, validation = self.cohort, self.settings, self.validation
+        for name, network in self.networks.items():
+            validation.announce(name, network)
+        self.features = gather_features(cohort, self.extractor, settings.methods, str(settings.domain))
+        quick = [name for name in settings.methods if name not in self.networks]
+        validation.run_classifiers(quick, self.features, self.extractor)
+        for name, network in self.networks.items():
+            validation.run_network(name, network)
+        self.predictions = {name: validation.predictions(name) for name in settings.methods}
+        self.record["methods"] = scores = results.score_methods(
+            cohort, self.predictions, settings, self.folds
+        )
+        self.record["shortcut_warning"] = results.shortcut_is_near(scores)
+        self.record["by"] = results.by_column(cohort, self.predictions["auto"], settings)
+        if "dice" in self.features:
+            self.record["segmentation_dice"] = float(self.features["dice"].mean())
+        if self.record["audit"]["groups"] < 0.98 * len(cohort.images):  # else only noise would differ
+            alone = np.arange(len(cohort.images))
+            plain = replace(validation, groups=alone, folds=self._folds(alone))
+            plain.run_classifiers(["auto"], self.features, self.extractor)
+            claimed = {"auto": plain.predictions("auto")}
+            self.record["plain_folds"] = results.score_methods(
+                replace(cohort, clusters=alone), claimed, settings
+            )["auto"]
+
+    def refit(self, task: dict[str, str], outside: Cohort | None) -> None:
+        """Fit `auto` to all the images and save it. Then score the outside set, with nothing changed."""
+        cohort, extractor = self.cohort, self.extractor
+        blend = new_blend(extractor).fit(self.features["auto"], cohort.images.labels, cohort.clusters)
+        with atomic(self.place / MODEL_FILE) as staged:
+            build_model(extractor.backbone, blend, task).save(staged)
+        threshold = float(blend.priors_[1]) if self.record["positive"] else None
+        self.record["model"] = {**blend_choices(blend, extractor), "threshold": threshold}
+        folder.write_predictions(self.place / "predictions.csv", cohort, self.predictions, self.folds)
+        folder.write_split(self.place, cohort, outside)
+        if outside:
+            features = extractor.poolings(extractor.extract(outside.digests, outside.images.image))
+            answers = {
+                "auto": Predictions(blend.predict(features)[None], blend.predict_proba(features)[None])
+            }
+            scores = results.score_methods(outside, answers, self.settings)["auto"]
+            self.record["test"] = {**scores, "audit": outside.to_json()}
+            folder.write_predictions(self.place / "test_predictions.csv", outside, answers)
+
+    def report(self, reference: ImageSet | None) -> Study:
+        cohort, settings, shares = self.cohort, self.settings, self.record["model"]["shares"]
+        layer = max(shares, key=shares.get)
+        similes = find_similes(
+            self.extractor.backbone,
+            layer,
+            self.features[layer],
+            cohort.images,
+            examples=0 if settings.anonymous else 2,
+            reference=reference,
+        )
+        self.record["similes"] = [simile.to_json() for simile in similes]
+        pictures = Gallery(similes=similes)
+        if not settings.anonymous:
+            pictures = replace(pictures, errors=gallery.misclassified(cohort, self.predictions["auto"]))
+        if not settings.anonymous and any(name.endswith(("-seg", "-fusion")) for name in settings.methods):
+            pictures = replace(pictures, masks=gallery.segmentations(cohort, str(settings.domain)))
+        write_report(self.place, self.record, pictures)
+        for warning in warnings_for(self.record):
+            logger.warning(warning)
+        return folder.finish(self.place, self.record)

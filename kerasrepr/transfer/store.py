@@ -1,0 +1,46 @@
+"""Arrays kept on disk: features by the content of their image, and the folds that a study has finished."""
+
+import hashlib
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerasrepr import __version__
+from kerasrepr.files import atomic, cache_folder
+
+Arrays = dict[str, np.ndarray]
+
+
+class Store:
+    """A folder that only its owner can open. An entry is whole or absent, and a damaged one is absent."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def get(self, key: str) -> Arrays | None:
+        try:
+            with (self.folder / f"{key}.npz").open("rb") as file:
+                return dict(np.load(file))
+        except (OSError, EOFError, ValueError, NotImplementedError, zipfile.BadZipFile):
+            return None
+
+    def put(self, key: str, arrays: Mapping[str, Any]) -> None:
+        with atomic(self.folder / f"{key}.npz") as staged:
+            np.savez(staged, **arrays)
+
+
+def hashed(*parts: Any) -> str:
+    """Hash this release's version with arrays, by their bytes, and other values, by their `repr`."""
+    state = hashlib.sha256(__version__.encode())
+    for part in parts:
+        state.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode())
+    return state.hexdigest()[:32]
+
+
+def feature_cache(key: str) -> Store:
+    """Return the user's cache for one kind of feature."""
+    return Store(cache_folder() / "features" / key)

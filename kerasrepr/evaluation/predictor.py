@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import keras
 import numpy as np
+from scipy.special import softmax
 
 from kerasrepr.data import ImageSet
 from kerasrepr.errors import InputError
@@ -36,7 +37,15 @@ def classifier_info(model: keras.Model) -> ModelInfo:
     return info
 
 
-def require_probabilities(outputs: np.ndarray) -> None:
+def as_probabilities(outputs: np.ndarray, logits: bool) -> np.ndarray:
+    """Return a batch of outputs as (batch, classes) probabilities, or refuse what cannot be that."""
+    if outputs.ndim == 4:
+        # VGG averages a map of class scores before the softmax. Logs of probabilities differ from
+        # those scores only by a constant at each place, which the softmax ignores.
+        scores = outputs if logits else np.log(np.maximum(outputs, 1e-38))
+        return as_probabilities(scores.mean(axis=(1, 2)), logits=True)
+    if logits:
+        outputs = softmax(outputs, axis=-1)
     if not np.isfinite(outputs).all():
         raise InputError("The model's output is not finite. Try --precision float32, or train it again.")
     if outputs.min() < 0 or np.abs(outputs.sum(axis=-1) - 1).max() > 0.02:
@@ -44,6 +53,7 @@ def require_probabilities(outputs: np.ndarray) -> None:
             "The model's outputs are not probabilities that sum to 1. If it ends without a softmax, "
             "wrap it with kerasrepr.as_classifier(..., logits=True)."
         )
+    return outputs
 
 
 class Predictor:
@@ -68,26 +78,10 @@ class Predictor:
         for shape, indices in by_shape.items():
             parts = max(round(len(indices) / batch_size(*shape)), 1)
             for part in np.array_split(indices, parts):
-                outputs = self._probabilities(np.stack([every[index] for index in part]))
-                found.update(zip(part, outputs, strict=True))
+                outputs = self._run(np.stack([every[index] for index in part]))
+                found.update(zip(part, as_probabilities(outputs, self.info.logits), strict=True))
         ordered = np.stack([found[index] for index in range(len(every))])
         return ordered.reshape(len(images), -1, ordered.shape[-1]).mean(axis=1)
-
-    def _probabilities(self, batch: np.ndarray) -> np.ndarray:
-        outputs = self._run(batch)
-        if outputs.ndim == 4:
-            # VGG averages a map of class scores before the softmax. Logs of probabilities differ from
-            # those scores only by a constant at each place, which the softmax ignores.
-            scores = outputs if self.info.logits else np.log(np.maximum(outputs, 1e-38))
-            outputs = _softmax(scores.mean(axis=(1, 2)))
-        elif self.info.logits:
-            outputs = _softmax(outputs)
-        require_probabilities(outputs)
-        return outputs
-
-
-def _softmax(scores: np.ndarray) -> np.ndarray:
-    return keras.ops.convert_to_numpy(keras.ops.softmax(scores))
 
 
 def _prepared(model: keras.Model, crops: str, precision: str) -> keras.Model:

@@ -1,1 +1,7 @@
+"""Models for serving: a SavedModel, or a LiteRT file. Importing this imports TensorFlow."""
 
+from kerasrepr.export.decode import decode_image
+from kerasrepr.export.exporter import Export, export_model
+from kerasrepr.export.resize import resize_and_crop
+
+__all__ = ["Export", "decode_image", "export_model", "resize_and_crop"]

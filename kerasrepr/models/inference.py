@@ -123,7 +123,8 @@ def _blank(layer: keras.Layer, **changes: Any) -> keras.Layer:
         return layers.Lambda(layer.function, layer._output_shape, arguments=layer.arguments, name=layer.name)
     config = layer.get_config()
     zeros = {key: "zeros" for key in config if key.endswith("_initializer")}
-    return type(layer).from_config({**config, **zeros, **changes})
+    kind = GroupedConv2D if type(layer) is layers.Conv2D and layer.groups > 1 else type(layer)  # needs no XLA
+    return kind.from_config({**config, **zeros, **changes})
 
 
 def _folds(nodes: list[Any], outputs: list[Tensor]) -> dict[keras.Layer, keras.Layer]:

@@ -57,3 +57,10 @@ def test_features_writes_a_file(cli, model, colours, tmp_path):
         "features", model, "--data", colours, "--layer", "mean", "--out", tmp_path / "f.npz"
     ).exit_code
     assert np.load(tmp_path / "f.npz")["features"].shape == (72, 3)
+
+
+def test_export_goes_to_saved_models_and_says_how_to_serve(cli, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed = cli("export", model).stdout
+    assert (tmp_path / "saved_models" / "it's mine" / "1" / "saved_model.pb").is_file()
+    assert "tensorflow_model_server" in printed and "/v1/models/it_s_mine:predict" in printed

@@ -1,0 +1,91 @@
+"""A LiteRT file for phones and small devices, in float32 or calibrated to int8."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kerasrepr.data import ImageSet
+from kerasrepr.data.parallel import cores
+from kerasrepr.data.resize import center_view
+from kerasrepr.errors import InputError, require
+from kerasrepr.evaluation import evaluate
+from kerasrepr.evaluation.evaluator import choose_split
+from kerasrepr.evaluation.metrics import paired_difference, rank, score_ranked
+from kerasrepr.evaluation.reading import Reader
+from kerasrepr.export.samples import require_same_answers, sample_crops
+from kerasrepr.export.savedmodel import Network, traced
+from kerasrepr.info import ResizeRule
+
+log = logging.getLogger(__name__)
+
+CALIBRATION_IMAGES = 200
+SCORED_IMAGES = 5000
+
+
+def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> dict[str, Any] | None:
+    """Write `model.tflite` and `labels.txt`. With `images`, make it int8 and return what that cost."""
+    interpreter = require("ai_edge_litert.interpreter", "litert", "Exporting to LiteRT").Interpreter
+    network = Network(model)
+    info = network.info
+    function = traced(network.probabilities, tf.TensorSpec((1, *info.rule.crop, 3), tf.uint8, "pixels"))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], network.root)
+    if images is not None:
+        calibration, scored = divide(images)
+        before = evaluate(model, scored, split="all", precision="float32")
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda: (
+            [crop[None]] for crop in _crops(calibration, info.rule, "Calibrating")
+        )
+    content = converter.convert()
+    folder.mkdir()
+    (folder / "model.tflite").write_bytes(content)
+    (folder / "labels.txt").write_text("".join(f"{name}\n" for name in info.class_names), encoding="utf-8")
+
+    run = _runner(interpreter(model_content=content, num_threads=cores()))
+    if images is None:
+        require_same_answers(model, np.concatenate(list(map(run, sample_crops(model)))))
+        return None
+    ranked = np.concatenate(
+        [rank(run(crop), info.threshold) for crop in _crops(scored, info.rule, "Scoring int8")]
+    )
+    change = paired_difference(ranked[:, 0] == before.labels, before.right)
+    if change.interval[1] < -0.01:
+        log.warning("int8 costs this model more than a point of accuracy. Without --data it stays float32.")
+    return {
+        "calibration_images": len(calibration),
+        "float32": before.scores.to_json(),
+        "int8": score_ranked(before.labels, ranked, info.class_names).to_json(),
+        "change": asdict(change),
+    }
+
+
+def divide(images: ImageSet) -> tuple[ImageSet, ImageSet]:
+    """Return images to calibrate on, from the training split if there is one, and others to score."""
+    split, scored = choose_split(images, None)
+    calibration, rng = images.split("train"), np.random.default_rng(0)
+    if split == "all" or not len(calibration):
+        order, count = rng.permutation(len(scored)), min(CALIBRATION_IMAGES, len(scored) // 2)
+        calibration, scored = scored.take(order[:count]), scored.take(order[count:])
+    if not len(calibration):
+        raise InputError(f"{images.name} has too few images to both calibrate and score int8.")
+    return (
+        calibration.take(rng.permutation(len(calibration))[:CALIBRATION_IMAGES]),
+        scored.take(np.sort(rng.permutation(len(scored))[:SCORED_IMAGES])),
+    )
+
+
+def _crops(images: ImageSet, rule: ResizeRule, description: str) -> Iterator[np.ndarray]:
+    return Reader(images.paths, images.read).map(
+        lambda index, file, image: center_view(image, rule), description
+    )
+
+
+def _runner(interpreter: Any) -> Callable[[np.ndarray], np.ndarray]:
+    call = interpreter.get_signature_runner()
+    return lambda crop: next(iter(call(pixels=crop[None]).values()))

@@ -1,0 +1,80 @@
+"""The SavedModel for TensorFlow Serving."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from kerasrepr.data.decode import decode
+from kerasrepr.export.decode import decode_image
+from kerasrepr.export.resize import resize_and_crop
+from kerasrepr.export.samples import require_same_answers, sample_files
+from kerasrepr.export.warmup import write_warmup
+from kerasrepr.models import model_info
+from kerasrepr.models.inference import for_inference
+
+Answer = dict[str, tf.Tensor]
+
+
+class Network:
+    """A classifier as TensorFlow functions: in float32, with batch norm folded."""
+
+    def __init__(self, model: keras.Model) -> None:
+        self.info, self.model = model_info(model), for_inference(model, "float32")
+        # What gets saved. Holding the Keras model itself would store each weight twice.
+        self.root = tf.Module()
+        self.root.weights = [weight.value for weight in self.model.weights]
+
+    def probabilities(self, crops: tf.Tensor) -> tf.Tensor:
+        outputs = self.model(tf.cast(crops, tf.float32), training=False)
+        return tf.nn.softmax(outputs) if self.info.logits else outputs
+
+    def from_files(self, image_bytes: tf.Tensor) -> Answer:
+        def crop(file: tf.Tensor) -> tf.Tensor:
+            return resize_and_crop(decode_image(file), self.info.rule)
+
+        spec = tf.TensorSpec((*self.info.rule.crop, 3), tf.uint8)
+        return self._answer(tf.map_fn(crop, image_bytes, fn_output_signature=spec))
+
+    def from_pixels(self, pixels: tf.Tensor) -> Answer:
+        return self._answer(resize_and_crop(pixels, self.info.rule))
+
+    def _answer(self, crops: tf.Tensor) -> Answer:
+        every, names, threshold = self.probabilities(crops), self.info.class_names, self.info.threshold
+        scores, top = tf.math.top_k(every, min(5, len(names)))
+        decision = top[:, 0] if threshold is None else tf.cast(every[:, 1] >= threshold, tf.int32)
+        return {
+            "probabilities": every,
+            "label": tf.gather(names, decision),
+            "labels": tf.gather(names, top),
+            "scores": scores,
+        }
+
+
+def traced(function: Callable[..., Any], spec: tf.TensorSpec) -> Any:
+    return tf.function(function, input_signature=[spec], autograph=False).get_concrete_function()
+
+
+def write_savedmodel(model: keras.Model, folder: Path) -> None:
+    """Write the SavedModel with its warm-up requests, and check what was written against `model`."""
+    network = Network(model)
+    signatures = {
+        "serving_default": traced(network.from_files, tf.TensorSpec((None,), tf.string, "image_bytes")),
+        "pixels": traced(network.from_pixels, tf.TensorSpec((None, None, None, 3), tf.uint8, "pixels")),
+    }
+    try:
+        tf.saved_model.save(network.root, str(folder), signatures)
+        files = sample_files()
+        pixels = [tf.constant(decode(file, "sample")[None]) for file in files]
+        requests = [("serving_default", "image_bytes", tf.constant([file])) for file in files]
+        write_warmup(folder, [*requests, ("pixels", "pixels", pixels[0])])
+    except tf.errors.OpError as error:  # TensorFlow's name for a full disk
+        raise OSError(error.message) from error
+
+    loaded = tf.saved_model.load(str(folder))
+    from_files, from_pixels = (loaded.signatures[name] for name in signatures)
+    answers = [from_files(image_bytes=tf.constant(files)), *(from_pixels(pixels=one) for one in pixels)]
+    found = tf.concat([answer["probabilities"] for answer in answers], axis=0).numpy()
+    require_same_answers(model, found.reshape(2, len(files), -1))

@@ -94,11 +94,13 @@ def _small(job: Job, batch_size: int | None) -> Recipe:
     batch = batch_size or _batch(job, 64, least_batches=2)
     gain = math.sqrt(batch / 64) * (0.1 if job.pretrained else 1)
     return Recipe(
-        epochs=max(100, min(3000, math.ceil(1_500_000 / job.images))) // (20 if job.pretrained else 1),
+        epochs=max(100, min(3000, math.ceil(1_250_000 / job.images))) // (20 if job.pretrained else 1),
         batch_size=batch,
         rate=0.05 * gain,
+        muon_rate=0.02 * gain,
         nesterov=True,
         decay=5e-3,
+        muon_decay=0.3,
         schedule="cosine",
         warmup=0.03,
         label_smoothing=0.1,

@@ -42,5 +42,6 @@ def command(
     if as_json:
         print_json([each.to_json() for each in explanations])
     else:
-        rows = [(each.path, each.label, f"{each.probability:.1%}", each.figure) for each in explanations]
+        name = click.format_filename
+        rows = [(name(e.path), e.label, f"{e.probability:.1%}", name(str(e.figure))) for e in explanations]
         print_table(["Image", "Class", "Probability", "Picture"], rows)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from kerasrepr.smalldata import compare as compare
     from kerasrepr.training import train as train
     from kerasrepr.transfer import study as study
+    from kerasrepr.transfer.explanation import explain as explain
 
 __version__ = "0.1.0"
 
@@ -27,6 +28,7 @@ _HOMES = {
     "as_classifier": "models",
     "compare": "smalldata",
     "evaluate": "evaluation",
+    "explain": "transfer.explanation",
     "features": "evaluation",
     "load_images": "data",
     "load_model": "models",

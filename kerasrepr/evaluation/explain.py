@@ -15,10 +15,10 @@ from scipy.special import softmax
 
 from kerasrepr.errors import unknown
 from kerasrepr.evaluation.metrics import rank
-from kerasrepr.evaluation.predictor import classifier_info, require_probabilities
+from kerasrepr.evaluation.predictor import as_probabilities, classifier_info
 from kerasrepr.layers import DynamicAttentionPooling, Orientations
 from kerasrepr.layers.base import Tensor
-from kerasrepr.models.inference import for_inference, forward
+from kerasrepr.models.inference import for_inference, forward, graph_nodes, is_graph
 from kerasrepr.reports.explanation import Explanation, Vote
 
 Makers = dict[int, tuple[Any, list[Tensor]]]
@@ -40,14 +40,12 @@ class Explainer:
             raise unknown("class", label, self.names)
         self._label = label
         images, makers = keras.Input(model.inputs[0].shape[1:]), Makers()
-        output = _inline(for_inference(model, "float32"), images, makers)
-        maps, logits = (
-            _last_maps(output, makers),
-            output if self.info.logits else _before_softmax(output, makers),
-        )
+        (output,) = _inline(for_inference(model, "float32"), [images], makers)
+        maps = _last_maps(output, makers)
+        logits = output if self.info.logits else _before_softmax(output, makers)
         self._logarithm = logits is None
         self._body = forward(keras.Model(images, maps))
-        self._head = keras.Function(maps, ops.log(output + 1e-30) if self._logarithm else logits)
+        self._head = keras.Function(maps, ops.log(ops.maximum(output, 1e-30)) if self._logarithm else logits)
         self._turned = any(isinstance(layer, Orientations) for layer, _ in makers.values())
         self._last = makers[id(output)][0]
 
@@ -55,8 +53,7 @@ class Explainer:
         """Explain a batch of uint8 pictures of the model's input size."""
         maps = list(map(ops.convert_to_tensor, keras.tree.flatten(self._body(pictures))))
         logits = ops.convert_to_numpy(self._head(maps))
-        probabilities = np.exp(logits) if self._logarithm else softmax(logits, axis=1)
-        require_probabilities(probabilities)
+        probabilities = as_probabilities(np.exp(logits) if self._logarithm else logits, not self._logarithm)
         if self._label is None:
             chosen = rank(probabilities, self.info.threshold)[:, 0]
         else:
@@ -100,19 +97,20 @@ class Explainer:
         ]
 
 
-def _inline(model: keras.Model, inputs: Tensor, makers: Makers) -> Tensor:
+def _inline(model: keras.Model, inputs: list[Tensor], makers: Makers) -> list[Tensor]:
     """Replay a model on `inputs` with nested models opened up, and note each call in `makers`."""
-
-    def call(layer: Any, *arguments: Any, **keywords: Any) -> Tensor:
-        if isinstance(layer, keras.Model) and hasattr(layer, "inputs"):
-            return _inline(layer, arguments[0], makers)
-        layer.name = f"step{len(makers)}"  # nested models may have used one name twice
-        outputs = layer(*arguments, **keywords)
-        used = [x for x in keras.tree.flatten([arguments, keywords]) if isinstance(x, keras.KerasTensor)]
-        makers.update({id(x): (layer, used) for x in keras.tree.flatten(outputs)})
-        return outputs
-
-    return keras.models.clone_model(model, inputs, lambda layer: layer, call).output
+    tensors = dict(zip(map(id, model.inputs), inputs, strict=True))
+    for node in graph_nodes(model):
+        layer, used = node.operation, [tensors[id(x)] for x in node.input_tensors]
+        if is_graph(layer):
+            outputs = _inline(layer, used, makers)
+        else:
+            layer.name = f"step{len(makers)}"  # nested models may have used one name twice
+            arguments, keywords = node.arguments.fill_in(tensors)
+            outputs = keras.tree.flatten(layer(*arguments, **keywords))
+            makers.update(dict.fromkeys(map(id, outputs), (layer, used)))
+        tensors.update(zip(map(id, node.outputs), outputs, strict=True))
+    return [tensors[id(x)] for x in model.outputs]
 
 
 def _last_maps(output: Tensor, makers: Makers) -> list[Tensor]:

@@ -205,4 +205,5 @@ def _show(axes: Axes, picture: np.ndarray, caption: str, size: int) -> None:
 
 
 def _shorten(text: str, length: int) -> str:
+    text = text.encode(errors="replace").decode()  # a file name need not be valid Unicode
     return text if len(text) <= length else text[: length - 1] + "\N{HORIZONTAL ELLIPSIS}"

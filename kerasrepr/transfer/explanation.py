@@ -22,6 +22,7 @@ from kerasrepr.layers import MomentPooling
 from kerasrepr.models import load_model
 from kerasrepr.reports.explanation import Example, Explanation, Simile, draw_explanation
 from kerasrepr.transfer.channels import Channels
+from kerasrepr.transfer.folder import FORMAT_VERSION, RESULTS
 from kerasrepr.transfer.similes import describe_channels
 
 log = logging.getLogger(__name__)
@@ -50,10 +51,12 @@ def explain(
         kerasrepr.explain("resnet18.a1_in1k", ["cat.jpg"])[0].evidence  # 7x7
     """
     paths = find_images(files)
-    if out is not None:  # `out` may lie inside a folder that is being explained
-        drawn = {_figure_path(out, path, label).resolve() for path in paths}
-        paths = [path for path in paths if Path(path).resolve() not in drawn]
+    if out is not None:
         Path(out).mkdir(parents=True, exist_ok=True)
+        # `out` may lie inside a folder that is being explained, and hold pictures of its images.
+        stems = {_stem(path) for path in paths}
+        paths = [path for path in paths if Path(path).name.rpartition("-")[0] not in stems]
+    question = _tag(f"{model.name if isinstance(model, keras.Model) else Path(model).absolute()} {label}")
     network = load_model(model)
     explainer = Explainer(network, label)
     channels, similes = _study_similes(model, network, reference)
@@ -69,7 +72,7 @@ def explain(
             own = tuple(
                 replace(simile, examples=each) for simile, each in zip(similes, examples, strict=True)
             )
-            figure = None if out is None else str(_figure_path(out, result.path, label))
+            figure = None if out is None else str(Path(out, f"{_stem(result.path)}-{question}.png"))
             explanations.append(replace(result, similes=own, figure=figure))
             if figure:
                 draw_explanation(explanations[-1], figure)
@@ -77,10 +80,13 @@ def explain(
     return explanations
 
 
-def _figure_path(out: StrPath, image: str, label: str | None) -> Path:
-    """Name a picture after its image. The tag keeps equal names apart, within one call or across several."""
-    tag = hashlib.sha256(os.fsencode(f"{Path(image).absolute()}\0{label}")).hexdigest()[:8]
-    return Path(out, f"{Path(image).stem[:50]}-{tag}.png")
+def _stem(image: str) -> str:
+    """Start a picture's name. The tag keeps equal names apart, within one call and across several."""
+    return f"{Path(image).stem[:50]}-{_tag(str(Path(image).absolute()))}"
+
+
+def _tag(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
 
 
 def _study_similes(
@@ -90,16 +96,15 @@ def _study_similes(
     recorded = []
     if any(isinstance(layer, MomentPooling) for layer in model.layers):
         if not isinstance(source, keras.Model):
-            record = Path(source if Path(source).is_dir() else Path(source).parent, "results.json")
-            recorded = read_record(record, 1).get("similes", []) if record.is_file() else []
+            record = Path(source if Path(source).is_dir() else Path(source).parent, RESULTS)
+            recorded = read_record(record, FORMAT_VERSION).get("similes", []) if record.is_file() else []
         if not recorded:
             log.info("The similes are left out: they are read from results.json in the study's folder.")
     if not recorded:
         if reference is not None:
             raise InputError("--reference illustrates a study's similes. Give a study folder as the model.")
         return None, []
+    photographs = None if reference is None else load_images(reference)
     channels = Channels(model, recorded[0]["layer"], [each["channel"] for each in recorded])
     favoured, ties = [each["favours"] for each in recorded], [tuple(each["ties"]) for each in recorded]
-    return channels, describe_channels(
-        channels, favoured, ties, None if reference is None else load_images(reference)
-    )
+    return channels, describe_channels(channels, favoured, ties, photographs)

@@ -61,7 +61,7 @@ class Audit:
 
 
 def digest(data: bytes | np.ndarray) -> str:
-    return hashlib.sha256(memoryview(data)).hexdigest()[:32]
+    return hashlib.sha256(data.data if isinstance(data, np.ndarray) else data).hexdigest()[:32]
 
 
 def audit(

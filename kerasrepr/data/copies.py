@@ -141,7 +141,7 @@ def _cluster(pairs: np.ndarray, strengths: np.ndarray, labels: np.ndarray) -> np
 def join_near(thumbnails: Thumbnails, identical: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Given a number that identical images share, return one that near copies share too."""
     distinct = np.unique(identical, return_index=True)[1]
-    rows = distinct[thumbnails.grey.any(axis=(1, 2))[distinct]]
+    rows = distinct[thumbnails.grey.max(axis=(1, 2))[distinct] > 0]
     if len(rows) < 2:
         return identical
     pairs = _candidates(thumbnails.grey, rows)

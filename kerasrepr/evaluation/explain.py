@@ -1,7 +1,7 @@
 """Where in an image a model finds its evidence, for any head and on any backend.
 
-The map is gradient times activation on the last feature maps, summed over channels (HiResCAM; Draelos and
-Carin, 2020). Under global average pooling that is exactly the class activation map of Zhou et al. (2016).
+The map is gradient times activation on the last feature maps, summed over channels (HiResCAM). Under
+global average pooling that is exactly the class activation map.
 """
 
 from collections.abc import Sequence
@@ -105,7 +105,8 @@ def _inline(model: keras.Model, inputs: list[Tensor], makers: Makers) -> list[Te
         if is_graph(layer):
             outputs = _inline(layer, used, makers)
         else:
-            layer.name = f"step{len(makers)}"  # nested models may have used one name twice
+            if isinstance(layer, keras.Layer):
+                layer.name = f"step{len(makers)}"  # nested models may have used one name twice
             arguments, keywords = node.arguments.fill_in(tensors)
             outputs = keras.tree.flatten(layer(*arguments, **keywords))
             makers.update(dict.fromkeys(map(id, outputs), (layer, used)))

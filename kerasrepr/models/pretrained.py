@@ -130,7 +130,10 @@ def open_weights(architecture: str, weights: StrPath) -> Pretrained:
     if path.suffix.lower() not in SUFFIXES or not entries:
         kinds = ", ".join([".keras", *SUFFIXES] if entries else [".keras"])
         raise InputError(f"Cannot read {path} into {architecture}, which takes a run folder or {kinds}.")
-    entry = next((entry for entry in entries if entry.tag in str(path)), entries[0])
+    usual = (
+        find_published(architecture, "tv_in1k") if path.suffix == ".pth" else None
+    )  # torchvision's own files
+    entry = next((entry for entry in entries if entry.tag in str(path)), usual or entries[0])
     logger.info("%s does not record its preprocessing or classes; using those of %s.", path, entry.name)
     return _imported(path, entry, str(path))
 

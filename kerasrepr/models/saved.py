@@ -50,5 +50,5 @@ def _fault(message: str) -> str:
     if "safe_mode" in message:
         return "holds Python code, such as a Lambda layer, which is never run. Save it with ordinary layers."
     if missing := re.search(r"Could not locate (?:class|function) '(\w+)'", message):
-        return f"needs {missing[1]}, which is not part of Keras or kerasrepr. Load it in Python, and pass the model."
+        return f"needs {missing[1]}, which Keras and kerasrepr lack. Load it in Python, and pass the model."
     return f"is damaged, or was saved by a later Keras: {message.strip().partition(chr(10))[0][:160]}"

@@ -17,14 +17,12 @@ def _tensor(storage: np.ndarray, offset: int, shape: Sequence[int], strides: Seq
     return np.ndarray(shape, storage.dtype, storage.data, offset * size, [step * size for step in strides])
 
 
+_DTYPES = {"HalfStorage": "<f2", "FloatStorage": "<f4", "DoubleStorage": "<f8", "LongStorage": "<i8"}
 _ALLOWED = {
     ("collections", "OrderedDict"): OrderedDict,
     ("torch._utils", "_rebuild_tensor_v2"): _tensor,
     ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
-    ("torch", "HalfStorage"): "<f2",
-    ("torch", "FloatStorage"): "<f4",
-    ("torch", "DoubleStorage"): "<f8",
-    ("torch", "LongStorage"): "<i8",
+    **{("torch", name): name for name in _DTYPES},
 }
 
 
@@ -44,10 +42,8 @@ class _Unpickler(pickle.Unpickler):
         return _ALLOWED[module, name]
 
     def persistent_load(self, identity: Any) -> np.ndarray:
-        _, dtype, key, _, length, *_ = identity
-        if dtype not in _ALLOWED.values():
-            raise pickle.UnpicklingError("unknown storage type")
-        return self.storage(key, dtype, length)
+        _, kind, key, _, length, *_ = identity
+        return self.storage(key, _DTYPES[kind], length)
 
 
 def read_pytorch(path: Path) -> dict[str, np.ndarray]:

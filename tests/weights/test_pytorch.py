@@ -1,0 +1,45 @@
+"""The two stored files were written by PyTorch 2.14, in its present format and its earlier one:
+
+grid = torch.arange(12.0).reshape(3, 4)
+state = OrderedDict(grid=grid, view=grid.T[1:], half=torch.nn.Parameter(grid.half()), steps=torch.tensor(7))
+torch.save({"epoch": 3, "state_dict": state}, path, _use_new_zipfile_serialization=archive)
+"""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kerasrepr.errors import InputError
+from kerasrepr.weights.formats import read_tensors
+
+FILES = [Path(__file__).with_name(name) for name in ("archive.pth", "legacy.pth")]
+
+
+@pytest.mark.parametrize("path", FILES)
+def test_reads_a_checkpoint(path):
+    grid = np.arange(12).reshape(3, 4)
+    np.testing.assert_equal(
+        read_tensors(path, "resnet18"), {"grid": grid, "view": grid.T[1:], "half": grid, "steps": 7}
+    )
+
+
+@pytest.mark.parametrize("path", FILES)
+def test_a_file_cut_anywhere_is_called_damaged(path, tmp_path):
+    whole = path.read_bytes()
+    for length in (0, 10, len(whole) // 2, len(whole) - 1):
+        (tmp_path / "cut.pth").write_bytes(whole[:length])
+        with pytest.raises(InputError, match="damaged"):
+            read_tensors(tmp_path / "cut.pth", "resnet18")
+
+
+def test_code_is_never_run(tmp_path):
+    class Touches:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    (tmp_path / "code.pth").write_bytes(pickle.dumps(Touches()))
+    with pytest.raises(InputError, match="never run"):
+        read_tensors(tmp_path / "code.pth", "resnet18")
+    assert not (tmp_path / "ran").exists()

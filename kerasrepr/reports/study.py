@@ -51,8 +51,6 @@ def write_report(folder: Path, results: study_text.Results, gallery: Gallery) ->
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     page = templates.get_template("study.html.jinja").render(
         results=results,
@@ -61,7 +59,7 @@ def write_report(folder: Path, results: study_text.Results, gallery: Gallery) ->
         text=study_text,
     )
     with atomic(folder / "report.html") as staged:
-        staged.write_text(page, encoding="utf-8", errors="replace")
+        staged.write_text(page.lstrip(), encoding="utf-8", errors="replace")
 
 
 def _inline(content: bytes, kind: str) -> str:

@@ -1,8 +1,10 @@
 """The plots of a study's report, from the content of its `results.json`."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
@@ -24,9 +26,12 @@ def draw_all(results: Results, folder: Path) -> dict[str, Path]:
     if set(results["layers"]) & set(results["methods"]):
         plots["layers"] = _layers
     files = {name: folder / f"{name}.svg" for name in plots}
-    for name, draw in plots.items():
-        with figure(files[name], 4.4, 3.8) as canvas:
-            draw(canvas.subplots(), results)
+    # Text stays text, so the reader's own fonts draw any script that Matplotlib's lack.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        for name, draw in plots.items():
+            with figure(files[name], 4.4, 3.8) as canvas:
+                draw(canvas.subplots(), results)
     return files
 
 

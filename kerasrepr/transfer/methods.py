@@ -10,7 +10,7 @@ from kerasrepr.transfer.blend import LayerBlend
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.designed import designed_features, recipe_key, segmented
 from kerasrepr.transfer.features import Extractor
-from kerasrepr.transfer.settings import FUSIONS, KERNEL_LIMIT, SEGMENTED
+from kerasrepr.transfer.settings import FUSIONS, SEGMENTED, suits_svm
 from kerasrepr.transfer.store import Arrays, hashed
 from kerasrepr.transfer.svm import TunedSVM, fused_logits, second_layer
 
@@ -72,7 +72,7 @@ class Fold:
         layers, test = self.extractor.layers, ~self.train
         if method == "auto":
             return self._linear(new_blend(self.extractor), self.features[method])
-        if method == "shortcut" and len(self.labels) > KERNEL_LIMIT:
+        if method == "shortcut" and not suits_svm(len(self.labels), self.labels.max() + 1):
             return self._linear(LayerBlend(), self.features[method])
         if method == "feature-fusion":
             best = max(layers, key=lambda layer: self._svm(layer).score_)

@@ -26,13 +26,14 @@ from kerasrepr.transfer.methods import blend_choices, gather_features, new_blend
 from kerasrepr.transfer.model import build_model
 from kerasrepr.transfer.networks import Network
 from kerasrepr.transfer.settings import (
-    KERNEL_LIMIT,
     MOST_CLASSES,
     MOST_IMAGES,
     NETWORKS,
     PAPER_LAYERS,
+    SVM_LIMIT,
     Settings,
     choose_methods,
+    suits_svm,
 )
 from kerasrepr.transfer.similes import find_similes
 from kerasrepr.transfer.statistics import Predictions
@@ -73,7 +74,8 @@ def study(
     source = load_images(data)
     settings = Settings(**options).resolved(source)
     task = define_task(source, settings.positive)
-    _check_size(source, task)
+    classes = len(set(task.values()))
+    _check_size(source, classes)
     place = folder.default_folder(source.name) if out is None else Path(out)
     folder.require_free(place)
     outside, photographs = (None if other is None else load_images(other) for other in (test, reference))
@@ -82,7 +84,7 @@ def study(
     extractor = Extractor(load_model(backbone), bool(settings.turns))
     if settings.protocol == "paper" and extractor.layers != PAPER_LAYERS:
         raise InputError("--protocol paper needs pool5, fc6 and fc7. Pass an AlexNet or a VGG as --backbone.")
-    settings = replace(settings, methods=choose_methods(settings.methods, extractor.layers, source))
+    settings = replace(settings, methods=choose_methods(settings.methods, extractor.layers, source, classes))
     with claim(place):
         cohort = admit(source, task, settings)
         require_every_class(cohort)
@@ -93,14 +95,14 @@ def study(
         return work.report(photographs)
 
 
-def _check_size(source: ImageSet, task: dict[str, str]) -> None:
-    if len(source) > MOST_IMAGES or len(set(task.values())) > MOST_CLASSES:
+def _check_size(source: ImageSet, classes: int) -> None:
+    if len(source) > MOST_IMAGES or classes > MOST_CLASSES:
         raise InputError(
             f"A study takes up to {MOST_IMAGES:,} images in {MOST_CLASSES} classes, and {source.name} has "
-            f"{len(source):,} in {len(source.class_names):,}. Use: kerasrepr train resnet18 --weights a1_in1k"
+            f"{len(source):,} in {classes:,}. Use: kerasrepr train resnet18 --weights a1_in1k"
         )
-    if len(source) > KERNEL_LIMIT:
-        logger.info("Above %s images the SVM methods are left out.", f"{KERNEL_LIMIT:,}")
+    if not suits_svm(len(source), classes):
+        logger.info("The SVM methods are left out: they take up to %s.", SVM_LIMIT)
 
 
 class _Work:

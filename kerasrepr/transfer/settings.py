@@ -12,8 +12,8 @@ from kerasrepr.transfer.handcrafted import DOMAINS
 
 MOST_IMAGES = 50_000
 MOST_CLASSES = 100
-KERNEL_LIMIT = 5_000
-"""The most images for an SVM, whose time and memory grow with the square of their number."""
+SVM_IMAGES, SVM_CLASSES = 5_000, 20
+SVM_LIMIT = f"{SVM_IMAGES:,} images and {SVM_CLASSES} classes"
 
 PROTOCOLS = ("default", "paper")
 PAPER_LAYERS = ("pool5", "fc6", "fc7")
@@ -93,14 +93,19 @@ class Settings:
         )
 
 
-def choose_methods(asked: Sequence[str], layers: Sequence[str], images: ImageSet) -> list[str]:
+def suits_svm(images: int, classes: int) -> bool:
+    """An SVM's time and memory grow with the square of both."""
+    return images <= SVM_IMAGES and classes <= SVM_CLASSES
+
+
+def choose_methods(asked: Sequence[str], layers: Sequence[str], images: ImageSet, classes: int) -> list[str]:
     """Return the methods to run, in the order of the table."""
     masked = images.masks is not None and all(images.masks)
     designed = ["handcrafted", "handcrafted-seg", *["handcrafted-mask"] * masked]
     segmented = [layer + SEGMENTED for layer in layers]
     kernels = [*designed, *layers, *segmented, *FUSIONS]
     sets = {"layers": layers, "quick": [*designed, *layers, *FUSIONS], "all": [*kernels, *NETWORKS]}
-    known, barred = ["auto", *sets["all"], "shortcut"], kernels if len(images) > KERNEL_LIMIT else []
+    known, barred = ["auto", *sets["all"], "shortcut"], [] if suits_svm(len(images), classes) else kernels
     wanted = {"auto", "shortcut"}
     for name in (part.strip().lower() for entry in asked for part in entry.split(",") if part.strip()):
         if name == "handcrafted-mask" and not masked:
@@ -108,6 +113,6 @@ def choose_methods(asked: Sequence[str], layers: Sequence[str], images: ImageSet
         if name not in known and name not in sets:
             raise unknown("method", name, [*sets, *known])
         if name in barred:
-            raise InputError(f"{name} is an SVM, for up to {KERNEL_LIMIT:,} images. Use --methods auto.")
+            raise InputError(f"{name} is an SVM, for up to {SVM_LIMIT}. Use --methods auto.")
         wanted.update(sets.get(name, [name]))
     return [name for name in known if name in wanted and name not in barred]

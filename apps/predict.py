@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from .options import crops_option, json_option, precision_option
+from .options import crops_option, json_option
 
 
 @click.command("predict")
@@ -14,7 +14,12 @@ from .options import crops_option, json_option, precision_option
     "--top", type=click.IntRange(min=1), default=5, show_default=True, help="Classes for each image."
 )
 @crops_option
-@precision_option
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "float32", "bfloat16", "float16"]),
+    default="float32",
+    help="The arithmetic. By default float32, to answer as the exported model does; auto is the fastest.",
+)
 @click.option("--submission", type=click.Path(dir_okay=False), help="Also write ILSVRC's results file.")
 @json_option
 def command(model: str, paths: tuple[str, ...], as_json: bool, **options: Any) -> None:

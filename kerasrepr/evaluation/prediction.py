@@ -58,7 +58,7 @@ def predict(
     *,
     top: int = 5,
     crops: str = "center",
-    precision: str = "auto",
+    precision: str = "float32",
     submission: StrPath | None = None,
 ) -> list[Prediction]:
     """Classify files, and the images under folders. An unreadable file does not stop the others.
@@ -70,7 +70,8 @@ def predict(
         paths: One file or folder, or several.
         top: How many classes to return for each.
         crops: "center", "ten", "dense", "multiscale" or "144".
-        precision: "auto", "float32", "bfloat16" or "float16".
+        precision: "float32" answers as the exported model does. "auto" is the fastest for the hardware,
+            and may decide a near tie the other way.
         submission: Also write this file in ILSVRC's format. The model must have ILSVRC's classes.
     """
     if top < 1:

@@ -60,15 +60,25 @@ class Explainer:
             chosen = np.full(len(pictures), self.names.index(self._label))
         # A softmax ignores what all logits share, so a class is measured against their mean.
         contrast = (np.arange(len(self.names)) == chosen[:, None]).astype("float32") - 1 / len(self.names)
-        slopes = ops.grad(lambda maps: ops.multiply(self._head(maps), contrast))(maps)
+
+        def score(maps: list[Tensor]) -> Tensor:
+            return ops.sum(ops.multiply(self._scores(maps), contrast), axis=1)
+
+        slopes = ops.grad(score)(maps)
         evidence = self._combine([ops.sum(x * slope, axis=-1) for x, slope in zip(maps, slopes, strict=True)])
-        biases = (logits * contrast).sum(axis=1) - evidence.mean(axis=(1, 2))
+        biases = ops.convert_to_numpy(score(maps)) - evidence.mean(axis=(1, 2))
         evidence += biases[:, None, None]
         votes = self._votes(maps[0], chosen)
         return [
             Explanation(path, pictures[i], self.names[k], float(probabilities[i, k]), evidence[i], votes[i])
             for i, (path, k) in enumerate(zip(paths, chosen, strict=True))
         ]
+
+    def _scores(self, maps: list[Tensor]) -> Tensor:
+        """Return the logits. For DAP, the mean of the windows': fused, a sure window has no gradient left."""
+        if not isinstance(head := self._last, DynamicAttentionPooling):
+            return self._head(maps)
+        return head.fuse(ops.log(ops.maximum(head.votes(maps[0]), 1e-30)))
 
     def _combine(self, shares: Sequence[Tensor]) -> np.ndarray:
         """Add up each map's share of the score, upright and on the coarsest map's grid."""

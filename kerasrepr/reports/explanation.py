@@ -1,7 +1,7 @@
 """What an explanation holds, and its pictures."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -178,7 +178,7 @@ def _draw_votes(rows: Sequence[SubFigure], explanation: Explanation) -> None:
         _show(axes, dimmed, f"{_shorten(vote.label, 20)}: {vote.confidence:.0%}\nweight {vote.weight:.2f}", 9)
 
 
-def _draw_similes(rows: Sequence[SubFigure], similes: Sequence[Simile]) -> None:
+def _draw_similes(rows: Iterable[SubFigure], similes: Sequence[Simile]) -> None:
     for row, simile in zip(rows, similes, strict=True):
         title = f"{simile.layer} #{simile.channel}, for {_shorten(simile.favours, 24)}. Tied to: "
         row.suptitle(

@@ -1,6 +1,7 @@
 """Looking into single channels of a pretrained network: what they answer to, and what they lead to."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 
 import keras
@@ -8,7 +9,7 @@ import numpy as np
 from keras import layers, ops
 from scipy import ndimage
 
-from kerasrepr import progress
+from kerasrepr import imagenet, progress
 from kerasrepr.data import ImageSet
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import center_view
@@ -42,9 +43,9 @@ class Channels:
         """Return each channel's response to its own images. `rows` is (channels, examples)."""
         needed, places = np.unique(rows, return_inverse=True)
         pictures = np.stack(list(self.views(images, needed)))
-        sources = [(images.paths[row], images.class_names[images.labels[row]]) for row in needed]
+        paths, labels = images.paths[needed], [images.class_names[label] for label in images.labels[needed]]
         return [
-            tuple(Example(*sources[place], pictures[place], maps[place]) for place in own)
+            tuple(Example(paths[at], labels[at], pictures[at], maps[at]) for at in own)
             for maps, own in zip(self.responses(pictures), places, strict=True)
         ]
 
@@ -55,7 +56,9 @@ class Channels:
         peaks = []
         while batch := list(islice(pictures, 32)):
             peaks.append(self.responses(np.stack(batch)).max(axis=(2, 3)))
-        return self.examples(images, rows[np.argsort(-np.hstack(peaks))[:, :count]])
+        words = dict(zip(imagenet.SYNSETS, imagenet.NAMES, strict=True))
+        named = replace(images, class_names=tuple(words.get(name, name) for name in images.class_names))
+        return self.examples(named, rows[np.argsort(-np.hstack(peaks))[:, :count]])
 
     def views(self, images: ImageSet, rows: Iterable[int]) -> Iterable[np.ndarray]:
         return threaded_map(lambda row: center_view(images.image(row), self.info.rule), rows)

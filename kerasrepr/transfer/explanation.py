@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -93,7 +94,7 @@ def _study_similes(
     source: StrPath | keras.Model, model: keras.Model, reference: StrPath | ImageSet | None
 ) -> tuple[Channels | None, list[Simile]]:
     """Return the features that the study ranked best. Ranking needs labelled images, so it is not redone."""
-    recorded = []
+    recorded: list[dict[str, Any]] = []
     if any(isinstance(layer, MomentPooling) for layer in model.layers):
         if not isinstance(source, keras.Model):
             record = Path(source if Path(source).is_dir() else Path(source).parent, RESULTS)

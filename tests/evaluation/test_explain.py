@@ -128,6 +128,18 @@ def test_the_windows_votes_fuse_to_the_prediction():
     assert [fused, result.probability] == pytest.approx([float(model(PICTURES)[1, 1])] * 2, 1e-4)
 
 
+def test_the_map_of_dap_is_the_weighted_mean_of_its_windows_maps():
+    model, features = build(DynamicAttentionPooling(3), kind=Classifier)
+    kernel, _, log_weight = model.layers[-1].get_weights()
+    expected = np.zeros((4, 4))
+    for index, (row, column) in enumerate([(0, 0), (0, 2), (2, 0), (2, 2)]):
+        window = np.s_[row : row + 3, column : column + 3]
+        own = features[0][window] @ (kernel[index, :, 1] - kernel[index].mean(axis=1))
+        expected[window] += softmax(log_weight)[index] * np.exp(log_weight[index]) * own * 16 / own.size
+    found = evidence(model)[0]
+    np.testing.assert_allclose(found - found.mean(), expected - expected.mean(), atol=1e-3)
+
+
 def test_the_map_of_a_model_that_averages_turns_stays_on_the_object():
     images = keras.Input((16, 16, 3))
     x = Orientations()(ImageInput(ModelInfo(ResizeRule((16, 16)), class_names=NAMES), std=(255,))(images))

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -15,6 +16,7 @@ from kerasrepr.files import write_json
 from kerasrepr.info import ModelInfo, ResizeRule
 from kerasrepr.layers import ImageInput, MeanOverOrientations, MomentPooling, Orientations
 from kerasrepr.reports.explanation import Example, draw_similes
+from kerasrepr.transfer.channels import Channels
 from kerasrepr.transfer.explanation import explain
 from kerasrepr.transfer.similes import find_similes, rank_features
 
@@ -107,6 +109,12 @@ def test_dense_units_and_a_result_without_patient_data(backbone, colours, tmp_pa
     assert {simile.channel: (simile.favours, simile.ties[0]) for simile in found} == LIKE
     assert all(simile.examples == () and simile.preferred is None for simile in found)
     draw_similes(found, tmp_path / "similes.png")
+
+
+def test_reference_folders_named_by_synset_are_shown_in_words(backbone, colours):
+    reference = replace(load_images(colours), class_names=("n01440764", "n01443537", "red"))
+    found = Channels(backbone, "stage", [0, 1, 2]).strongest(reference, 1)
+    assert [example.label for (example,) in found] == ["red", "goldfish", "tench"]
 
 
 def test_a_patch_surrounds_the_peak_and_stays_inside_the_picture():

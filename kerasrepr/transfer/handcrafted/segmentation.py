@@ -34,8 +34,8 @@ def lesion(rgb: np.ndarray) -> np.ndarray:
 def eardrum(rgb: np.ndarray) -> np.ndarray:
     """Return the convex region inside the ear canal's wall and its glare."""
     view, lab = _field_of_view(rgb), to_lab(cv2.medianBlur(rgb, 7))
-    rows, columns = np.indices(view.shape)
-    radius = np.hypot(rows - rows[view].mean(), columns - columns[view].mean()) / np.sqrt(view.sum() / np.pi)
+    offsets = np.indices(view.shape) - np.argwhere(view).mean(axis=0)[:, None, None]
+    radius = np.linalg.norm(offsets, axis=0) / np.sqrt(view.sum() / np.pi)
     bright = grow(grow(lab[..., 0] > 88, -3), 5)
     wall = ndimage.binary_propagation(bright & (radius > 0.8), mask=bright)  # a central plaque stays
     return convex_hull(_contour(lab, radius, view, view & ~wall))

@@ -1,5 +1,6 @@
 """Local response normalisation, and a faster batch normalisation."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -25,17 +26,33 @@ class LocalResponseNormalization(keras.layers.Layer):
             raise ValueError(f"The size of an LRN window must be odd and positive, not {size}.")
         self.size, self.k, self.alpha, self.beta = size, k, alpha, beta
 
-    def call(self, x: Tensor) -> Tensor:
-        # The window sum is a 1x1 convolution with a banded matrix, which is fast at any precision.
-        # Scaling before squaring keeps float16 from overflowing on 0-255 inputs.
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        return ops.custom_gradient(self._with_gradient)(x) if training else x * self._factors(x)[0]
+
+    def _window_sum(self, x: Tensor, weight: float = 1.0) -> Tensor:
+        # As a 1x1 convolution with a banded matrix, which is fast at any precision.
         channel = np.arange(x.shape[-1])
-        band = np.abs(channel[:, None] - channel) <= self.size // 2
-        kernel = ops.cast(band[None, None].astype("float32"), x.dtype)
-        scale = self.k + ops.conv(ops.square(x * self.alpha**0.5), kernel, data_format="channels_last")
-        if self.beta != 0.75:
-            return x * ops.power(scale, -self.beta)
-        root = ops.rsqrt(scale)  # several times quicker than a general power
-        return x * root * ops.sqrt(root)
+        band = weight * (np.abs(channel[:, None] - channel) <= self.size // 2)
+        return ops.conv(x, ops.cast(band[None, None].astype("float32"), x.dtype), data_format="channels_last")
+
+    def _factors(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return `k + alpha * s` to the powers of -beta and -1/2."""
+        # Scaling before squaring keeps float16 from overflowing on 0-255 inputs.
+        root = ops.rsqrt(self.k + self._window_sum(ops.square(x * self.alpha**0.5)))
+        quick = self.beta == 0.75  # roots are several times quicker than a general power
+        return root * ops.sqrt(root) if quick else ops.power(root, 2 * self.beta), root
+
+    def _with_gradient(self, x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
+        """The gradient by hand makes half as many passes over memory as the automatic one."""
+        factor, root = self._factors(x)
+        y = x * factor
+
+        def gradient(*arguments: Tensor, upstream: Tensor = None) -> Tensor:
+            upstream = arguments[0] if upstream is None else upstream
+            shared = self._window_sum(upstream * y * ops.square(root), -2 * self.alpha * self.beta)
+            return upstream * factor + x * shared
+
+        return y, gradient
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

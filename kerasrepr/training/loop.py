@@ -1,10 +1,12 @@
 """The one training loop: Keras's `fit`, over batches that depend only on the seed and the step."""
 
+import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import keras
 import numpy as np
+import psutil
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.batches import Batches
@@ -76,6 +78,8 @@ def run(
     It comes back in float32, uncompiled and with nothing frozen.
     """
     steps = recipe.steps(len(batches.rows))
+    if _activation_bytes(model, recipe.batch_size) > psutil.virtual_memory().total and not devices.gpus:
+        raise _too_large(recipe)  # the system would kill the process without a word
     with devices.scope(), _prepared(model, recipe, precision):
         _compile(model, recipe, steps, devices, precision, new_layers)
         resumes = watch.checkpoint and watch.checkpoint.exists()
@@ -90,13 +94,24 @@ def run(
                 model.fit(remaining, shuffle=False, verbose=0, callbacks=[supervisor])
         except Exception as error:
             if remaining.error:
+                supervisor.save_last_step()
                 raise remaining.error from None
             if isinstance(error, MemoryError) or "resourceexhausted" in repr(error).lower().replace("_", ""):
-                raise InputError(
-                    f"A batch of {recipe.batch_size} does not fit in memory. Give a smaller --batch-size."
-                ) from error
+                raise _too_large(recipe) from error
             raise
     return position.history
+
+
+def _activation_bytes(model: keras.Model, batch_size: int) -> int:
+    """Return the least that a step must hold for its backward pass: each weighted layer's output."""
+    shapes = [layer.output.shape for layer in all_layers(model) if layer.weights and hasattr(layer, "output")]
+    return 2 * batch_size * sum(math.prod(side or 1 for side in shape) for shape in shapes)
+
+
+def _too_large(recipe: Recipe) -> InputError:
+    return InputError(
+        f"A batch of {recipe.batch_size:,} does not fit in memory. Give a smaller --batch-size."
+    )
 
 
 @contextmanager

@@ -66,7 +66,7 @@ class Supervisor(keras.callbacks.Callback):
         group = math.ceil(REPORT_STEPS * recipe.batch_size / images) if recipe.epochs > 60 else 1
         epochs = (*range(group, recipe.epochs, group), recipe.epochs)
         self.reports = {math.ceil(epoch * images / recipe.batch_size): epoch for epoch in epochs}
-        self.signal_number = 0
+        self.signal_number, self.done = 0, position.step
 
     @contextmanager
     def on_duty(self) -> Iterator[None]:
@@ -97,11 +97,18 @@ class Supervisor(keras.callbacks.Callback):
         self.lap = (now, self.first)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self.done = self.first + batch
         if batch:
-            self._after(self.first + batch)
+            self._after(self.done)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._after(self.steps)
+
+    def save_last_step(self) -> None:
+        """Save the state after the last whole step, when the next batch could not be made."""
+        if self.done > self.first:
+            self.position.step = self.done
+            self._save(self.done)
 
     def _after(self, step: int) -> None:
         now = time.monotonic()

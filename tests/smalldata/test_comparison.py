@@ -1,0 +1,54 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from kerasrepr import InputError, compare
+from kerasrepr.smalldata.comparison import paired_interval
+
+
+def test_the_interval_is_the_paired_t_tests():
+    ours, baseline = np.array([0.58, 0.597, 0.547, 0.6]), np.array([0.575, 0.58, 0.53, 0.57])
+    expected = stats.ttest_rel(ours, baseline).confidence_interval()
+    assert paired_interval(ours - baseline, 10_000) == pytest.approx(tuple(expected))
+
+
+def test_seeds_that_agree_by_one_image_prove_nothing():
+    low, high = paired_interval(np.full(3, 1 / 20), 20)
+    assert low < 0 < high
+
+
+def test_variants_share_subsets_and_a_second_call_reuses_the_runs(cli, colours, tmp_path):
+    command = ("compare", "lenet5", "--data", colours, "--out", tmp_path, "--heads", "gap, DAP", "--seeds", 2)
+    command += ("--per-class", 5, "--epochs", 1)
+    baseline, rival = json.loads(cli(*command, "--json").stdout)["rows"]
+    assert (baseline["variant"], baseline["verdict"], baseline["training_images"]) == ("gap", "baseline", 15)
+    assert rival["difference"] == pytest.approx(np.mean(rival["scores"]) - np.mean(baseline["scores"]))
+
+    def subset(head, seed):
+        with (tmp_path / f"fast-{head}-5-seed{seed}" / "split.csv").open() as file:
+            return {row["path"] for row in csv.DictReader(file) if row["split"] == "train"}
+
+    assert subset("gap", 0) == subset("dap", 0) != subset("dap", 1)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/model.keras")}
+    assert "no clear difference" in cli(*command).stdout
+    assert len(written) == 4 and all(path.stat().st_mtime_ns == time for path, time in written.items())
+    assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seeds": 1}, "2 seeds"),
+        ({"heads": ["gap", "sum"]}, "Unknown head"),
+        ({"recipes": ["fast", "small"]}, "one budget"),
+        ({"split": "test"}, "no test split"),
+        ({"per_class": [2, 500]}, "Cannot take 500"),
+    ],
+)
+def test_a_comparison_that_cannot_work_is_refused_before_training(colours, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        compare("lenet5", colours, tmp_path, **options)
+    assert not list(tmp_path.glob("*/history.csv"))

@@ -1,0 +1,104 @@
+"""What needs a process of its own: signals, several devices, and another backend."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from kerasrepr import load_model, train
+
+SIGNAL_AT_A_STEP = """
+import os, sys
+from kerasrepr.training.supervisor import Supervisor
+from kerasrepr_apps.cli import main
+
+begin, number, step = Supervisor.on_train_batch_begin, int(sys.argv[1]), int(sys.argv[2])
+
+def signal_then_begin(self, batch, logs=None):
+    if self.first + batch == step:
+        os.kill(os.getpid(), number)
+    begin(self, batch, logs)
+
+Supervisor.on_train_batch_begin = signal_then_begin
+main(sys.argv[3:])
+"""
+
+
+def test_a_run_killed_and_stopped_mid_epoch_ends_as_an_unbroken_one(colours, tmp_path):
+    broken = tmp_path / "broken"
+    command = f"train alexnet --recipe small --epochs 3 --batch-size 12 --image-size 8 --resume --out {broken}".split()
+    for number, step, status, options in (
+        (signal.SIGKILL, 4, -signal.SIGKILL, ["--checkpoint-minutes", "0"]),
+        (signal.SIGTERM, 8, 143, []),
+    ):
+        script = [sys.executable, "-c", SIGNAL_AT_A_STEP, str(int(number)), str(step)]
+        done = subprocess.run(
+            [*script, *command, "--data", colours, *options], capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr
+        with np.load(broken / "checkpoint.npz") as saved:
+            assert json.loads(saved["header.json"])["position"]["step"] == step - (number == signal.SIGKILL)
+    assert "Add --resume" in done.stderr and "Traceback" not in done.stderr
+
+    options = {"recipe": "small", "epochs": 3, "batch_size": 12, "image_size": 8, "resume": True}
+    runs = [train("alexnet", colours, folder, **options) for folder in (broken, tmp_path / "unbroken")]
+    for ours, theirs in zip(*(load_model(run.folder).get_weights() for run in runs), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+TWO_DEVICES = """
+import json, sys
+import tensorflow as tf
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+import numpy as np
+from kerasrepr import load_model, train
+from kerasrepr.layers import ReplicaDropout
+from kerasrepr.training.devices import choose_devices
+
+data, out = sys.argv[1:]
+found = {}
+for name, options in {
+    "alexnet": {"image_size": 8, "dropout": 0, "balance": True},
+    "lenet5": {"head": "dap", "recipe": "small"},
+}.items():
+    runs = [
+        train(name, data, f"{out}/{name}{len(devices)}", devices=devices, precision="float32", epochs=1,
+              batch_size=16, rate=0.002, **options)
+        for devices in ("cpu", "cpu:0,cpu:1")
+    ]
+    pairs = zip(*(load_model(run.folder).get_weights() for run in runs))
+    found[name] = max(float(np.abs(one - two).max()) for one, two in pairs)
+    assert runs[0].results["val"]["images"] == runs[1].results["val"]["images"] == runs[1].record["data"]["images"]["val"]
+train("resnet20", data, f"{out}/norm", devices="cpu:0,cpu:1", image_size=8, epochs=1, batch_size=32, recipe="paper")
+
+with choose_devices("cpu:0,cpu:1").scope() as strategy:
+    layer = ReplicaDropout(0.5)
+    step = tf.function(lambda: strategy.run(lambda: layer(tf.ones((1, 200)), training=True)))
+    masks = [mask.numpy().tobytes() for _ in range(2) for mask in strategy.experimental_local_results(step())]
+print(json.dumps({**found, "masks": len(set(masks))}))
+"""
+
+
+def test_two_devices_give_one_devices_weights_but_draw_their_own_dropout(python, colours, tmp_path):
+    found = json.loads(python(TWO_DEVICES, colours, tmp_path))
+    assert found == pytest.approx({"alexnet": 0, "lenet5": 0, "masks": 4}, abs=2e-5)
+
+
+WITHOUT_TENSORFLOW = """
+import sys
+sys.modules["tensorflow"] = None
+import kerasrepr
+
+data, out = sys.argv[1:]
+kerasrepr.train("lenet5", data, out, head="dap", epochs=12, batch_size=16, rate=0.03)
+print(kerasrepr.evaluate(out, data, crops="ten").scores.top1)
+"""
+
+
+def test_jax_trains_and_evaluates_without_tensorflow(python, colours, tmp_path):
+    assert float(python(WITHOUT_TENSORFLOW, colours, tmp_path, KERAS_BACKEND="jax")) > 0.95

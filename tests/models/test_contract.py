@@ -13,9 +13,13 @@ from kerasrepr.models.inference import for_inference, forward
 MEMBERS = ("lenet5", "caffenet", "nin", "vgg11_lrn", "googlenet", "resnet20")
 CLASSES = ("red", "green", "blue")
 LABELS = np.arange(12) % 3
-IMAGES = (
-    np.random.default_rng(0).integers(0, 100, (12, 16, 16, 3)) + 150 * np.eye(3)[LABELS, None, None]
-).astype("uint8")
+
+
+def pictures(name):
+    """As small as each member learns from: at 8 pixels VGG's last convolutions see mostly padding."""
+    side = 16 if name.startswith("vgg") else 8
+    noise = np.random.default_rng(0).integers(0, 100, (12, side, side, 3))
+    return (noise + 150 * np.eye(3)[LABELS, None, None]).astype("uint8")
 
 
 @pytest.fixture(scope="module")
@@ -23,11 +27,12 @@ def trained(tmp_path_factory):
     """Each member after a plain `fit`, with its probabilities, and the folder that they are saved in."""
     folder, results = tmp_path_factory.mktemp("members"), {}
     for name in MEMBERS:
+        images = pictures(name)
         keras.utils.set_random_seed(0)
-        model = ARCHITECTURES[name](input_shape=IMAGES.shape[1:], classes=3)
+        model = ARCHITECTURES[name](input_shape=images.shape[1:], classes=3)
         model.compile(keras.optimizers.SGD(0.02), "sparse_categorical_crossentropy", metrics=["accuracy"])
         model.fit(
-            np.tile(IMAGES, (30, 1, 1, 1)),
+            np.tile(images, (30, 1, 1, 1)),
             np.tile(LABELS, 30),
             12,
             class_weight={0: 1, 1: 1.2, 2: 0.8},
@@ -35,8 +40,8 @@ def trained(tmp_path_factory):
         )
         update_info(model, class_names=CLASSES)
         model.save(folder / f"{name}.keras")
-        results[name] = model, np.asarray(model(IMAGES))
-    np.save(folder / "images.npy", IMAGES)
+        results[name] = model, np.asarray(model(images))
+        np.save(folder / f"{name}.npy", images)
     return results, folder
 
 
@@ -60,7 +65,7 @@ def test_runs_in_bfloat16(trained, name):
     model, probabilities = trained[0][name]
     quick = for_inference(model, "bfloat16")
     assert any(layer.compute_dtype == "bfloat16" for layer in quick.layers if layer.weights)
-    np.testing.assert_allclose(forward(quick)(IMAGES), probabilities, atol=0.03)
+    np.testing.assert_allclose(forward(quick)(pictures(name)), probabilities, atol=0.03)
 
 
 @pytest.mark.parametrize("name", MEMBERS)
@@ -72,7 +77,7 @@ def test_exports(trained, name, tmp_path):
     model, probabilities = trained[0][name]
     export_model(model, tmp_path)
     served = tf.saved_model.load(tmp_path / "1")
-    answer = served.signatures["pixels"](tf.constant(IMAGES))
+    answer = served.signatures["pixels"](tf.constant(pictures(name)))
     np.testing.assert_allclose(answer["probabilities"], probabilities, atol=1e-4)
 
 
@@ -83,8 +88,9 @@ import kerasrepr
 from kerasrepr.models import ARCHITECTURES, model_info
 
 folder, *names = sys.argv[1:]
-images, results = np.load(f"{folder}/images.npy"), {}
+results = {}
 for name in names:
+    images = np.load(f"{folder}/{name}.npy")
     model = kerasrepr.load_model(f"{folder}/{name}.keras")
     rebuilt = ARCHITECTURES[name](input_shape=images.shape[1:], classes=3, init="zeros")
     rebuilt.set_weights(model.get_weights())

@@ -43,23 +43,34 @@ def stock_keras(network, folder):
     )
     classes, images = len(data.class_names), len(data.file_paths)
 
-    def conv(filters, size, **options):
-        return layers.Conv2D(filters, size, **{"padding": "same", "activation": "relu", **options})
+    def conv(x, filters, size, groups=1):
+        # `Conv2D(groups=2)` goes through XLA, and on a CPU would make this peer many times slower.
+        parts = keras.ops.split(x, groups, axis=-1)
+        parts = [layers.Conv2D(filters // groups, size, padding="same", activation="relu")(p) for p in parts]
+        return layers.concatenate(parts)
 
-    def norm_and_pool():
-        lrn = layers.Lambda(lambda x: tf.nn.local_response_normalization(x, 2, 2.0, 1e-4, 0.75))
-        return lrn, layers.MaxPooling2D(3, 2)
+    def norm_and_pool(x):
+        x = layers.Lambda(lambda x: tf.nn.local_response_normalization(x, 2, 2.0, 1e-4, 0.75))(x)
+        return layers.MaxPooling2D(3, 2)(x)
 
+    x = inputs = keras.Input((256, 256, 3))
+    for layer in (
+        layers.RandomCrop(side, side),
+        layers.RandomFlip("horizontal"),
+        layers.Rescaling(1 / 58, -2),
+    ):
+        x = layer(x)
     if network == "resnet50":
-        body = [keras.applications.ResNet50(weights=None, classes=classes)]
+        x = keras.applications.ResNet50(weights=None, classes=classes)(x)
     else:
-        body = [conv(96, 11, strides=4, padding="valid"), *norm_and_pool(), conv(256, 5, groups=2)]
-        body += [*norm_and_pool(), conv(384, 3), conv(384, 3, groups=2), conv(256, 3, groups=2)]
-        body += [layers.MaxPooling2D(3, 2), layers.Flatten()]
-        body += [layer for _ in range(2) for layer in (layers.Dense(4096, "relu"), layers.Dropout(0.5))]
-        body += [layers.Dense(classes, "softmax")]
-    inputs = [layers.RandomCrop(side, side), layers.RandomFlip("horizontal"), layers.Rescaling(1 / 58, -2)]
-    model = keras.Sequential([keras.Input((256, 256, 3)), *inputs, *body])
+        x = norm_and_pool(layers.Conv2D(96, 11, 4, activation="relu")(x))
+        x = norm_and_pool(conv(x, 256, 5, groups=2))
+        x = conv(conv(conv(x, 384, 3), 384, 3, groups=2), 256, 3, groups=2)
+        x = layers.Flatten()(layers.MaxPooling2D(3, 2)(x))
+        for _ in range(2):
+            x = layers.Dropout(0.5)(layers.Dense(4096, "relu")(x))
+        x = layers.Dense(classes, "softmax")(x)
+    model = keras.Model(inputs, x)
     model.compile(keras.optimizers.SGD(RATE, 0.9), "sparse_categorical_crossentropy")
     ends = []
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))

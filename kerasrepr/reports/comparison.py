@@ -32,4 +32,4 @@ def plot_comparison(rows: Sequence[Mapping[str, Any]], path: StrPath) -> None:
         for axes in (scores, differences):
             axes.set_xticks(range(len(sizes)), [str(size or "all") for size in sizes])
             axes.set(xlabel="Training images per class", xlim=(-0.5, len(sizes) - 0.5))
-        scores.legend()
+        canvas.legend(loc="outside right center")

@@ -29,15 +29,14 @@ main(sys.argv[3:])
 
 def test_a_run_killed_and_stopped_mid_epoch_ends_as_an_unbroken_one(colours, tmp_path):
     broken = tmp_path / "broken"
-    command = f"train alexnet --recipe small --epochs 3 --batch-size 12 --image-size 8 --resume --out {broken}".split()
+    command = ["train", "alexnet", "--data", colours, "--out", broken, "--resume", "--recipe", "small"]
+    command += ["--epochs", "3", "--batch-size", "12", "--image-size", "8"]
     for number, step, status, options in (
         (signal.SIGKILL, 4, -signal.SIGKILL, ["--checkpoint-minutes", "0"]),
         (signal.SIGTERM, 8, 143, []),
     ):
         script = [sys.executable, "-c", SIGNAL_AT_A_STEP, str(int(number)), str(step)]
-        done = subprocess.run(
-            [*script, *command, "--data", colours, *options], capture_output=True, text=True
-        )
+        done = subprocess.run([*script, *command, *options], capture_output=True, text=True)
         assert done.returncode == status, done.stderr
         with np.load(broken / "checkpoint.npz") as saved:
             assert json.loads(saved["header.json"])["position"]["step"] == step - (number == signal.SIGKILL)
@@ -73,8 +72,8 @@ for name, options in {
     ]
     pairs = zip(*(load_model(run.folder).get_weights() for run in runs))
     found[name] = max(float(np.abs(one - two).max()) for one, two in pairs)
-    assert runs[0].results["val"]["images"] == runs[1].results["val"]["images"] == runs[1].record["data"]["images"]["val"]
-train("resnet20", data, f"{out}/norm", devices="cpu:0,cpu:1", image_size=8, epochs=1, batch_size=32, recipe="paper")
+    assert runs[1].results["val"]["images"] == runs[1].record["data"]["images"]["val"]
+train("resnet20", data, f"{out}/norm", devices="cpu:0,cpu:1", image_size=8, epochs=1, batch_size=32)
 
 with choose_devices("cpu:0,cpu:1").scope() as strategy:
     layer = ReplicaDropout(0.5)

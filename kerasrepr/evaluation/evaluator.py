@@ -125,7 +125,7 @@ def _evaluate(
     for source in models:
         model = load_model(source)
         info = classifier_info(model)
-        tallies.append(_Tally(model.name if source is model else str(source), info, images))
+        tallies.append(_Tally(source.name if isinstance(source, keras.Model) else str(source), info, images))
         predictors.append(Predictor(model, crops, precision))
         training_sets.append(TrainingSet(source, info))
     if mean := Ensemble([tally.info for tally in tallies]) if ensemble else None:

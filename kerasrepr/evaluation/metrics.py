@@ -71,12 +71,8 @@ def score_ranked(labels: np.ndarray, ranked: np.ndarray, class_names: Sequence[s
     hits, count = ranked == labels[:, None], len(labels)
     right, in_top5 = int(hits[:, 0].sum()), int(hits.sum())
     present, totals = np.unique(labels, return_counts=True)
-    found = np.bincount(labels, hits[:, 0])[present]
-    recall = found / totals
-    # The classes' intervals combine by Newcombe's square-and-add rule.
-    limits = np.array([wilson(*pair) for pair in zip(found, totals, strict=True)])
-    below, above = np.linalg.norm(limits - recall[:, None], axis=0) / len(present)
-    balanced = float(recall.mean())
+    recall = np.bincount(labels, hits[:, 0])[present] / totals
+    balanced, worth = float(recall.mean()), _effective_size(recall, totals)
     return Scores(
         images=count,
         top1=right / count,
@@ -84,9 +80,19 @@ def score_ranked(labels: np.ndarray, ranked: np.ndarray, class_names: Sequence[s
         balanced_accuracy=balanced,
         top1_interval=wilson(right, count),
         top5_interval=wilson(in_top5, count),
-        balanced_accuracy_interval=(balanced - float(below), balanced + float(above)),
+        balanced_accuracy_interval=wilson(balanced * worth, worth),
         recall={class_names[index]: float(value) for index, value in zip(present, recall, strict=True)},
     )
+
+
+def _effective_size(recall: np.ndarray, totals: np.ndarray) -> float:
+    """Return how many equally weighted images would measure a rate as well as these measure mean recall.
+
+    It is Kish's effective sample size, or less if the small classes are also the uncertain ones.
+    """
+    kish = len(totals) ** 2 / (1 / totals).sum()
+    variance = (recall * (1 - recall) / totals).sum() / len(totals) ** 2
+    return float(min(kish, recall.mean() * (1 - recall.mean()) / variance) if variance else kish)
 
 
 def wilson(successes: float, trials: float) -> Interval:

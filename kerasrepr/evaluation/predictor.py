@@ -74,7 +74,7 @@ class Predictor:
         by_shape = defaultdict(list)
         for index, view in enumerate(every):
             by_shape[view.shape[:2]].append(index)
-        found = {}
+        found: dict[int, np.ndarray] = {}
         for shape, indices in by_shape.items():
             parts = max(round(len(indices) / batch_size(*shape)), 1)
             for part in np.array_split(indices, parts):

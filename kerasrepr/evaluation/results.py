@@ -173,8 +173,8 @@ def _draw(result: Evaluation, confusion: Path, mistakes: Path) -> None:
     wrong = np.flatnonzero(~result.right)
     worst = wrong[np.argsort(result.label_probabilities[wrong], kind="stable")][:MISTAKES_SHOWN]
     captions = [
-        f"{Path(result.images.paths[row]).name}\nis {names[result.labels[row]]}\n"
-        f"not {names[decisions[row]]} ({result.confidences[row, 0]:.0%})"
+        f"{Path(result.images.paths[row]).name}\nlabel: {names[result.labels[row]]}\n"
+        f"said: {names[decisions[row]]} ({result.confidences[row, 0]:.0%})"
         for row in worst
     ]
     if captions:

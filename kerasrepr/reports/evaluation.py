@@ -19,7 +19,7 @@ def confusion(
     """Return counts by true and predicted class, with the names of the rows and of the columns."""
     present, totals = np.unique(labels, return_counts=True)
     recall = np.bincount(labels, labels == decisions)[present] / totals
-    shown = np.sort(present[np.argsort(recall, kind="stable")[:MOST_CLASSES]])
+    shown = np.sort(present[np.lexsort((-totals, recall))[:MOST_CLASSES]])
     place = np.full(len(class_names), len(shown))  # all other classes share the last place
     place[shown] = np.arange(len(shown))
     counts = np.zeros((len(shown) + 1,) * 2, int)
@@ -54,7 +54,7 @@ def plot_confusion(
 def plot_mistakes(images: Iterable[np.ndarray], captions: Sequence[str], path: StrPath) -> None:
     columns = min(len(captions), 6)
     rows = math.ceil(len(captions) / columns)
-    with figure(path, 2 * columns, 2.4 * rows) as canvas:
+    with figure(path, 2 * columns, 2.7 * rows) as canvas:
         for number, (image, caption) in enumerate(zip(images, captions, strict=True), start=1):
             thumbnail = Image.fromarray(image)
             thumbnail.thumbnail((256, 256))

@@ -34,19 +34,23 @@ def test_wilson_matches_scipy(successes, trials):
     )
 
 
-def test_the_intervals_cover_the_truth_about_95_times_in_100():
-    rng = np.random.default_rng(0)
-    labels, balanced, paired = np.repeat([0, 1], [160, 40]), [], []
-    for _ in range(300):
-        right = rng.random(200) < np.where(labels, 0.7, 0.9)
-        low, high = score(
-            labels, np.eye(2)[np.where(right, labels, 1 - labels)], "ab"
-        ).balanced_accuracy_interval
-        balanced.append(low < 0.8 < high)
-        outcome = rng.choice(3, 200, p=[0.85, 0.1, 0.05])
-        low, high = paired_difference(outcome != 2, outcome != 1).interval
-        paired.append(low < 0.05 < high)
-    assert np.mean([balanced, paired], axis=1) == pytest.approx([0.95, 0.95], abs=0.035)
+@pytest.mark.parametrize(
+    ("sizes", "recall"), [([160, 40], [0.9, 0.7]), ([500, 20], [0.99, 0.5]), ([1, 2] * 20, [0.8] * 40)]
+)
+def test_the_interval_of_balanced_accuracy_covers_the_truth_95_times_in_100(sizes, recall):
+    rng, classes = np.random.default_rng(0), len(sizes)
+    labels, covered = np.repeat(np.arange(classes), sizes), []
+    for _ in range(500):
+        decisions = (labels + (rng.random(len(labels)) > np.take(recall, labels))) % classes
+        low, high = score(labels, np.eye(classes)[decisions], range(classes)).balanced_accuracy_interval
+        covered.append(low < np.mean(recall) < high)
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
+
+
+def test_the_interval_of_a_paired_difference_covers_the_truth_95_times_in_100():
+    outcomes = np.random.default_rng(0).choice(3, (300, 200), p=[0.85, 0.1, 0.05])
+    low, high = np.transpose([paired_difference(row != 2, row != 1).interval for row in outcomes])
+    assert np.mean((low < 0.05) & (high > 0.05)) == pytest.approx(0.95, abs=0.03)
 
 
 def test_mcnemar_counts_only_disagreements():

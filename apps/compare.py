@@ -14,7 +14,7 @@ def _names(context: click.Context, parameter: click.Parameter, text: str) -> lis
 
 
 def _counts(context: click.Context, parameter: click.Parameter, text: str) -> list[int]:
-    return [click.IntRange(1).convert(part, parameter, context) for part in _names(context, parameter, text)]
+    return [click.IntRange(1)(part, parameter, context) for part in _names(context, parameter, text)]
 
 
 def _points(*fractions: Any) -> str:

@@ -94,7 +94,7 @@ def add_color_noise(batch: np.ndarray, axes: np.ndarray, deviation: float, rng: 
     """Add AlexNet's `axes @ alpha` to every pixel, with a new alpha for each image."""
     shifts = np.round(rng.normal(0, deviation, (len(batch), 3)) @ axes.T)
     for image, shift in zip(batch, shifts.tolist(), strict=True):
-        cv2.add(image, (*shift, 0), dst=image)  # type: ignore[call-overload]
+        cv2.add(image, (*shift, 0), dst=image)
 
 
 def _affine(image: Image.Image, *matrix: float) -> Image.Image:

@@ -125,10 +125,9 @@ def compare(
         for number, (size, seed, (variant, (head, recipe))) in enumerate(jobs, start=1):
             log.info(f"Run {number} of {len(jobs)}: {variant}, {size or 'all'} per class, seed {seed}.")
             place = folder / f"{recipe}-{head}-{size or 'all'}-seed{seed}"
-            options = {"head": head, "recipe": recipe, "per_class": size, "seed": seed, "resume": True}
-            records.setdefault((size, variant), []).append(
-                train(name, material, place, **options, **training).record
-            )
+            options = {**training, "head": head, "recipe": recipe, "per_class": size, "seed": seed}
+            run = train(name, material, place, resume=True, **options)
+            records.setdefault((size, variant), []).append(run.record)
             RunFolder(place).checkpoint.unlink(missing_ok=True)
         first = next(iter(variants))
         rows = [

@@ -32,7 +32,7 @@ class Devices:
     def scope(self) -> AbstractContextManager[Any]:
         """Return the context in which to build and train a model."""
         if len(self.names) > 1:
-            return _mirrored(self.names).scope()  # type: ignore[no-any-return]
+            return _mirrored(self.names).scope()
         return nullcontext() if self.names[0] == _available()[0] else keras.device(self.names[0])
 
     def __str__(self) -> str:

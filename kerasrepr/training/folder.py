@@ -1,8 +1,9 @@
 """The run folder."""
 
 import platform
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,12 @@ from kerasrepr.errors import InputError
 from kerasrepr.files import atomic, read_record, write_csv, write_json
 from kerasrepr.models.loading import MODEL_FILE
 from kerasrepr.reports.curves import plot_curves
+from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.settings import Settings
+from kerasrepr.training.tensorboard import scalar_logger
 
 FORMAT_VERSION = 1
+PLOT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,12 @@ class Run:
 class RunFolder:
     """Reads and writes the files of one run. Each appears whole or not at all."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, tensorboard: bool = False) -> None:
         self.path = path
         self.checkpoint = path / "checkpoint.npz"
         self._record = path / "run.json"
+        self._log_row = scalar_logger(path / "tensorboard") if tensorboard else None
+        self._plotted = time.monotonic()
 
     def stored(self, resume: bool) -> dict[str, Any] | None:
         """Return the record of the run to continue, or None if there is nothing here to lose."""
@@ -55,8 +62,23 @@ class RunFolder:
             raise InputError(f"{self.path} already holds a run. Continue it with --resume, or change --out.")
         return read_record(self._record, FORMAT_VERSION)
 
-    def require_same(self, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-        """Refuse to continue a run under other settings."""
+    def resumed_recipe(
+        self, stored: Mapping[str, Any], settings: Settings, changes: Mapping[str, Any]
+    ) -> Recipe:
+        """Return the stored recipe, whatever the hardware is now. Refuse other settings, or any change."""
+        self._require_same(stored["settings"], asdict(settings))
+        recipe = Recipe().changed(stored["recipe"])
+        self._require_same(asdict(recipe), asdict(recipe.changed(changes)))
+        return recipe
+
+    def require_same_data(self, stored: Mapping[str, Any], fingerprint: str) -> None:
+        if stored["data"]["fingerprint"] != fingerprint:
+            raise InputError(
+                f"The images or labels differ from those that the run in {self.path} began with "
+                f"({stored['data']['source']}; see its split.csv). Give the same --data, or change --out."
+            )
+
+    def _require_same(self, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         for name, value in given.items():
             if stored[name] != value:
                 raise InputError(
@@ -83,11 +105,18 @@ class RunFolder:
         )
         write_csv(self.path / "split.csv", ("path", "label", "split", "digest"), rows)
 
+    def report(self, history: list[dict[str, float]]) -> None:
+        """Record a new row of history. The plot, which is slow to draw, follows now and then."""
+        self.write_history(history, plot=time.monotonic() - self._plotted > PLOT_SECONDS)
+        if self._log_row:
+            self._log_row(history[-1])
+
     def write_history(self, history: list[dict[str, float]], plot: bool) -> None:
         rows = ([round(value, 5) for value in row.values()] for row in history)
         write_csv(self.path / "history.csv", list(history[0]), rows)
         if plot:
             plot_curves(history, self.path / "curves.png")
+            self._plotted = time.monotonic()
 
     def write_model(self, model: keras.Model) -> None:
         with atomic(self.path / MODEL_FILE) as staged:

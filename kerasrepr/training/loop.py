@@ -78,12 +78,16 @@ def run(
     It comes back in float32, uncompiled and with nothing frozen.
     """
     steps = recipe.steps(len(batches.rows))
+    if recipe.batch_size % len(devices.names):
+        raise InputError(
+            f"A batch of {recipe.batch_size} does not divide among {len(devices.names)} devices."
+        )
     if _activation_bytes(model, recipe.batch_size) > psutil.virtual_memory().total and not devices.gpus:
         raise _too_large(recipe)  # the system would kill the process without a word
     with devices.scope(), _prepared(model, recipe, precision):
         _compile(model, recipe, steps, devices, precision, new_layers)
-        resumes = watch.checkpoint and watch.checkpoint.exists()
-        position = load_checkpoint(watch.checkpoint, model) if watch.checkpoint and resumes else Position()
+        saved = watch.checkpoint
+        position = load_checkpoint(saved, model) if saved and saved.exists() else Position()
         if position.step == steps:
             model.optimizer.finalize_variable_values(model.trainable_weights)
             return position.history

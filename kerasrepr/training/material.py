@@ -70,14 +70,12 @@ class Material:
             log.info(note)
         self._prepared_for = rule, zoom
 
-    def training_rows(self, images_per_class: int | None, seed: int) -> np.ndarray:
-        """Return the training images, or that many of each class."""
+    def splits(self, images_per_class: int | None, seed: int) -> dict[str, np.ndarray]:
+        """Return the images of "train", "val" and "test", with only that many of each class in "train"."""
         rows = self.division.train
-        return (
-            rows
-            if images_per_class is None
-            else rows[per_class(self.images.take(rows), images_per_class, seed)]
-        )
+        if images_per_class is not None:
+            rows = rows[per_class(self.images.take(rows), images_per_class, seed)]
+        return {"train": rows, "val": self.division.val, "test": self.division.test}
 
     def validator(self, model: keras.Model, most: int) -> Callable[[], dict[str, float]]:
         """Return a function that scores the model as it stands, on a fixed sample of validation images."""

@@ -1,0 +1,77 @@
+"""The choices that make a run what it is, and the model and recipe that follow from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import keras
+
+from kerasrepr.data import ImageSet
+from kerasrepr.errors import InputError
+from kerasrepr.models import build_from, get_architecture, update_info
+from kerasrepr.models.architecture import SMALL_BELOW
+from kerasrepr.training.devices import Devices
+from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.recipes import Job, get_recipe
+
+IMAGE_SIZES = range(8, 2049)
+SEEDS = range(2**31)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A run resumes only with the same values. `train` describes them."""
+
+    architecture: str
+    recipe: str
+    head: str | None
+    weights: str | None
+    image_size: int | None
+    per_class: int | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        for name, value, allowed in (
+            ("image size", self.image_size, IMAGE_SIZES),
+            ("seed", self.seed, SEEDS),
+        ):
+            if value is not None and not allowed[0] <= value <= allowed[-1]:
+                raise InputError(f"The {name} must be between {allowed[0]} and {allowed[-1]}, not {value}.")
+
+    def fitted_to(self, side: float) -> "Settings":
+        """Fill in the head and the size for images with this shorter side. Weights bring their own."""
+        if self.weights is not None:
+            return self
+        published = get_architecture(self.architecture).size
+        size = min(published, 32 if side <= 48 else 64 if side <= 96 else published)
+        return replace(self, head=self.head or "own", image_size=self.image_size or size)
+
+    def resolve_recipe(self, images: ImageSet, devices: Devices, changes: Mapping[str, Any]) -> Recipe:
+        """Return the recipe for these training images and devices."""
+        architecture, pretrained = get_architecture(self.architecture), self.weights is not None
+        small = (self.image_size or architecture.size) < SMALL_BELOW
+        job = Job(
+            architecture.name, architecture.family, small, len(images), devices, pretrained, images.mirror
+        )
+        recipe = get_recipe(self.recipe, job, changes)
+        if not pretrained and (recipe.freeze or recipe.batch_norm == "frozen"):
+            raise InputError(
+                "Without --weights, frozen layers would stay random. Give weights, or freeze nothing."
+            )
+        return recipe
+
+    def build(self, images: ImageSet, recipe: Recipe) -> tuple[keras.Model, tuple[str, ...]]:
+        """Return the model, and the names of the layers that are new on top of any weights."""
+        keras.utils.set_random_seed(self.seed)
+        size, head = self.image_size, self.head
+        classes = max(len(images.class_names), 2)  # dividing the images refuses one class, and says more
+        if self.weights is None:
+            builder = get_architecture(self.architecture)
+            model = builder(input_shape=(size, size, 3), classes=classes, head=head, init=recipe.init)
+            new_layers: tuple[str, ...] = ()
+        else:
+            model, new_layers = build_from(
+                self.architecture, self.weights, classes=classes, head=head, image_size=size
+            )
+        update_info(model, class_names=images.class_names, synsets=images.synsets, mirror=recipe.mirror)
+        return model, new_layers

@@ -124,4 +124,5 @@ def reporting() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.propagate = True
-        bars.stop()
+        if bars.tasks:
+            bars.stop()

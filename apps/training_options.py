@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from .options import precision_option
+from .options import precision_option, skip_unreadable_option
 
 _FIELDS = ("epochs", "batch_size", "rate", "mirror", "balance", "freeze", "batch_norm")
 _KEYWORDS = ("weights", "image_size", "devices", "precision", "skip_unreadable")
@@ -31,7 +31,7 @@ _OPTIONS = (
     click.option("--image-size", type=int, help="The side of the input. By default, chosen from the images."),
     click.option("--devices", help="Such as 0,1 or cpu. By default, every GPU."),
     precision_option,
-    click.option("--skip-unreadable", is_flag=True, help="Leave out damaged images, rather than stop."),
+    skip_unreadable_option,
 )
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from kerasrepr.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
-_STAGING = ".partial-"
+_STAGING = ".kerasrepr-partial-"
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -50,10 +51,8 @@ def claim(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise InputError(f"Another process is writing to {folder}. Wait for it, or change --out.") from None
     try:
-        for staged in folder.glob(f"{_STAGING}*/*"):  # left by a process that was killed mid-write
-            if staged.is_file():
-                staged.unlink()
-                staged.parent.rmdir()
+        for staging in folder.glob(f"{_STAGING}*"):  # left by a process that was killed mid-write
+            shutil.rmtree(staging)
         yield
     finally:
         lock.release()

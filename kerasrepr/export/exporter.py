@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shlex
-import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -110,8 +109,6 @@ def export_model(
     }
     with claim(base):
         folder = _next_version(base, format, info, force)
-        for unfinished in base.glob(".partial-*"):  # left by an export that was killed
-            shutil.rmtree(unfinished)
         with atomic(folder) as staged:
             if format == "savedmodel":
                 write_savedmodel(loaded, staged)

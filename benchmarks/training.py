@@ -39,12 +39,12 @@ def stock_keras(network, folder):
 
     side, batch = NETWORKS[network]
     data = keras.utils.image_dataset_from_directory(
-        folder / "train", image_size=(256, 256), batch_size=batch, verbose=False
+        folder / "train", image_size=(256, 256), batch_size=None, verbose=False
     )
     classes, images = len(data.class_names), len(data.file_paths)
 
     def conv(x, filters, size, groups=1):
-        # `Conv2D(groups=2)` goes through XLA, and on a CPU would make this peer many times slower.
+        # `Conv2D(groups=2)` would go through XLA, which is slower on a CPU.
         parts = keras.ops.split(x, groups, axis=-1)
         parts = [layers.Conv2D(filters // groups, size, padding="same", activation="relu")(p) for p in parts]
         return layers.concatenate(parts)
@@ -53,13 +53,12 @@ def stock_keras(network, folder):
         x = layers.Lambda(lambda x: tf.nn.local_response_normalization(x, 2, 2.0, 1e-4, 0.75))(x)
         return layers.MaxPooling2D(3, 2)(x)
 
-    x = inputs = keras.Input((256, 256, 3))
-    for layer in (
-        layers.RandomCrop(side, side),
-        layers.RandomFlip("horizontal"),
-        layers.Rescaling(1 / 58, -2),
-    ):
-        x = layer(x)
+    def augment(x, y):
+        return tf.image.random_flip_left_right(tf.image.random_crop(x, (side, side, 3))), y
+
+    data = data.map(augment, tf.data.AUTOTUNE).batch(batch).prefetch(tf.data.AUTOTUNE)
+    inputs = keras.Input((side, side, 3))
+    x = layers.Rescaling(1 / 58, -2)(inputs)
     if network == "resnet50":
         x = keras.applications.ResNet50(weights=None, classes=classes)(x)
     else:

@@ -45,6 +45,7 @@ def ours(plan):
     from kerasrepr.data.parallel import threaded_map
     from kerasrepr.transfer import TransferFeatures, TunedSVM
 
+    started = time.perf_counter()
     transfer = TransferFeatures(BACKBONE).fit()
     pooled = np.split(transfer.transform(plan["paths"]), np.cumsum(transfer.widths_)[:-1], axis=1)
     layers = [layer[:, : layer.shape[1] // 2] for layer in pooled]  # the means, without the deviations
@@ -56,7 +57,7 @@ def ours(plan):
         ]
 
     with threadpool_limits(1, "blas"):
-        return list(threaded_map(fold, plan["trains"]))
+        return started, list(threaded_map(fold, plan["trains"]))
 
 
 def peer(plan):
@@ -68,6 +69,7 @@ def peer(plan):
     from sklearn.svm import SVC
     from torchvision import transforms
 
+    started = time.perf_counter()
     network = timm.create_model(BACKBONE, pretrained=True, features_only=True, out_indices=(1, 2, 3, 4))
     network = network.eval().to(memory_format=torch.channels_last)
     prepare = transforms.Compose(
@@ -90,7 +92,8 @@ def peer(plan):
         )
         return best.fit(scaled[train], y[train]).decision_function(scaled[~train])
 
-    return [[search(X, *split) for X in layers] for split in zip(plan["trains"], plan["inner"], strict=True)]
+    splits = zip(plan["trains"], plan["inner"], strict=True)
+    return started, [[search(X, *split) for X in layers] for split in splits]
 
 
 def run_side(side, file):
@@ -100,7 +103,9 @@ def run_side(side, file):
         key: value if key == "inner" else np.array(value)
         for key, value in json.loads(file.read_text()).items()
     }
-    folds = zip(plan["trains"], {"ours": ours, "peer": peer}[side](plan), strict=True)
+    started, answers = {"ours": ours, "peer": peer}[side](plan)
+    print(f"After the imports: {time.perf_counter() - started:.1f} s")
+    folds = zip(plan["trains"], answers, strict=True)
     aucs = [[roc_auc_score(plan["labels"][~train], scores) for scores in layers] for train, layers in folds]
     print("AUC by stage:", *np.mean(aucs, axis=0).round(3))
 
@@ -122,6 +127,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--peer-python", default=sys.executable)
+    parser.add_argument("--grid-only", action="store_true", help="Do not time the whole default study.")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.side:
@@ -132,6 +138,8 @@ def main():
         mine = timed("kerasrepr", [sys.executable, __file__, plan, "--side", "ours"])
         theirs = timed("timm and GridSearchCV", [arguments.peer_python, __file__, plan, "--side", "peer"])
         print(f"Ratio: {theirs / mine:.1f}x\n")
+        if arguments.grid_only:
+            return None
         study = ["study", "--data", arguments.data, "--positive", "melanoma", "--out", Path(folder, "study")]
         timed("The whole default study", [sys.executable, "-m", "kerasrepr_apps", *study])
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,7 +14,7 @@ from kerasrepr.reports.figures import figure
 from kerasrepr.reports.study_text import Results
 
 MOST_CURVES, MOST_NAMED = 8, 12
-_GUIDE = {"color": "0.75", "linestyle": ":", "linewidth": 1}
+_GUIDE: dict[str, Any] = {"color": "0.75", "linestyle": ":", "linewidth": 1}
 
 
 def draw_all(results: Results, folder: Path) -> dict[str, Path]:
@@ -66,7 +67,7 @@ def _confusion(axes: Axes, results: Results) -> None:
     axes.set(xlabel="Decided", ylabel="True")
     if len(counts) <= MOST_NAMED:
         names, size = [_short(name) for name in results["classes"]], 10 if len(counts) <= 4 else 7
-        slant = {"rotation": 35, "ha": "right"} if len(counts) > 2 else {}
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(counts) > 2 else {}
         axes.set_xticks(range(len(names)), names, fontsize=size, **slant)
         axes.set_yticks(range(len(names)), names, fontsize=size)
         for (row, column), value in np.ndenumerate(counts):

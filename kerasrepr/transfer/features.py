@@ -1,6 +1,7 @@
 """Transferred features: every layer from one pass through the network, cached by content."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -61,20 +62,29 @@ class Extractor:
         network = keras.Model(self._images, {"upright": pooled(self._outputs), **self._flat})
         return forward(for_inference(network, "float32"))
 
-    def extract(self, keys: Sequence[str], read: Callable[[int], np.ndarray]) -> Arrays:
+    def extract(self, keys: Sequence[str] | np.ndarray, read: Callable[[int], np.ndarray]) -> Arrays:
         """Return the features of the images with these content hashes. `read(index)` gives one as RGB."""
         cache, found = feature_cache(f"{self.key}-{'turned' if self.turns else 'upright'}"), Table(len(keys))
         missing = [index for index, key in enumerate(keys) if not found.fill(index, cache.get(key))]
         views = threaded_map(lambda index: (index, center_view(read(index), self.info.rule)), missing)
         views = progress.track(views, "Transferring features", len(missing))
-        while batch := dict(islice(views, BATCH // Orientations.count if self.turns else BATCH)):
-            outputs = self.run(np.stack(list(batch.values())))
+
+        def keep(batch: dict[int, np.ndarray], outputs: Arrays) -> None:
             for row, index in enumerate(batch):
                 features = {name: values[row].ravel() for name, values in outputs.items()}
                 if self.turns:
                     features["turned"] = outputs["upright"][row :: len(batch)].mean(axis=0)
                 cache.put(keys[index], features)
                 found.fill(index, features)
+
+        size = BATCH // Orientations.count if self.turns else BATCH
+        with ThreadPoolExecutor(1) as writer:  # the disk's waits overlap the next batch
+            written = writer.submit(keep, {}, {})
+            while batch := dict(islice(views, size)):
+                outputs = self.run(np.stack(list(batch.values())))
+                written.result()
+                written = writer.submit(keep, batch, outputs)
+            written.result()
         return found.arrays
 
     def layer(self, features: Arrays, name: str) -> np.ndarray:

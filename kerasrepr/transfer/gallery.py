@@ -15,12 +15,15 @@ MOST_ERRORS, SEGMENTATIONS = 24, 8
 
 
 def misclassified(cohort: Cohort, answers: Predictions) -> list[Picture]:
-    """Return the images that were wrong in at least half of the repeats, the most confident first."""
+    """Return images that were wrong in half of the repeats or more: one per group, the surest first."""
     images, names = cohort.images, cohort.images.class_names
     wrong = answers.decided != images.labels
     truth = answers.probabilities.mean(axis=0)[np.arange(len(images)), images.labels]
+    rows = np.argsort(truth)
+    rows = rows[wrong[:, rows].mean(axis=0) >= 0.5]
+    rows = rows[np.sort(np.unique(cohort.clusters[rows], return_index=True)[1])]
     pictures = []
-    for row in [row for row in np.argsort(truth) if wrong[:, row].mean() >= 0.5][:MOST_ERRORS]:
+    for row in rows[:MOST_ERRORS]:
         called = np.bincount(answers.decided[wrong[:, row], row]).argmax()
         often = f"{wrong[:, row].sum()} of {len(wrong)} wrong"
         caption = f"{names[images.labels[row]]}, called {names[called]} ({often})"

@@ -28,7 +28,7 @@ def stage_outputs(backbone: keras.Model, info: ModelInfo, turns: bool) -> tuple[
     first = image_input(backbone)
     body = keras.Function(first.output, [backbone.get_layer(name).output for name in stages(backbone)])
     images = keras.Input((*info.rule.crop, 3), name="images")
-    x = ImageInput(info, first.mean, first.std, first.bgr, name="input")(images)
+    x = ImageInput(info, first.mean.tolist(), first.std.tolist(), first.bgr, name="input")(images)
     # `call` replays the layers one by one, so each stage can still be found by name.
     return images, body.call(Orientations(name="orientations")(x) if turns else x)
 

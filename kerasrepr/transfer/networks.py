@@ -1,7 +1,7 @@
 """The methods that train a whole network on each training fold: fine-tuning, and from scratch."""
 
 import gc
-import time
+import timeit
 from dataclasses import dataclass
 
 import keras
@@ -75,7 +75,5 @@ class Network:
         """Estimate the time to train on `images`: a step costs about four timed passes forward."""
         run = forward(for_inference(self.build(images)[0]))
         batch = np.zeros((8, self.size, self.size, 3), np.uint8)
-        run(batch)
-        started = time.perf_counter()
-        run(batch)
-        return 4 * (time.perf_counter() - started) / len(batch) * self.recipe(images).epochs * len(images)
+        each = min(timeit.repeat(lambda: run(batch), number=1, repeat=4)) / len(batch)
+        return 4 * each * self.recipe(images).epochs * len(images)

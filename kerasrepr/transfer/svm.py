@@ -61,7 +61,7 @@ class TunedSVM(BalancedClassifier):
                 scores[row][:, test] = _class_scores(np.exp(-gamma * towards) @ duals + biases[:, None])
 
         aucs = _mean_auc(scores, labels)
-        row, column = np.unravel_index(aucs.argmax(), aucs.shape)  # a tie goes to the smoothest
+        row, column = divmod(int(aucs.argmax()), len(self.costs))  # a tie goes to the smoothest
         self.gamma_, self.cost_, self.score_ = gammas[row], self.costs[column], aucs[row, column]
         (self.duals_,), (self.biases_,) = solve_path(np.exp(-self.gamma_ * distances), labels, [self.cost_])
         self.slope_, self.offsets_ = calibrate(scores[row, column], labels)

@@ -24,11 +24,21 @@ def batch_size(height: int, width: int) -> int:
     return min(max(2**20 // (height * width), 1), 256) * (8 if gpus() else 1)
 
 
-def classifier_info(model: keras.Model) -> ModelInfo:
-    """Return a model's `ModelInfo`, after checking that it takes RGB images and names its classes."""
+def image_info(model: keras.Model) -> ModelInfo:
+    """Return a model's `ModelInfo`, after checking that it takes the RGB images that its rule cuts."""
     info = model_info(model)
-    if model.inputs[0].shape[-1] != 3:
-        raise InputError(f"Images are read as RGB, and this model takes {model.inputs[0].shape[1:]}.")
+    shapes, cut = [x.shape[1:] for x in getattr(model, "inputs", ())], (*info.rule.crop, 3)
+    if shapes not in ([cut], [(None, None, 3)]):
+        raise InputError(
+            f"The model {model.name!r} would be given images of shape {cut}, and its inputs are {shapes}. "
+            "Wrap it with kerasrepr.as_classifier(model, class_names)."
+        )
+    return info
+
+
+def classifier_info(model: keras.Model) -> ModelInfo:
+    """Return a model's `image_info`, after checking that it names its classes."""
+    info = image_info(model)
     if [x.shape[1:] for x in model.outputs] != [(len(info.class_names),)]:
         raise InputError(
             f"The model {model.name!r} does not have a class name for each output. Give it names with "

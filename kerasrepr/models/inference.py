@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from kerasrepr.errors import unknown
+from kerasrepr.errors import InputError, unknown
 from kerasrepr.layers import AuxiliaryHeads, FusedBatchNormalization, GroupedConv2D
 from kerasrepr.layers.base import Shape, Tensor
 from kerasrepr.layers.multihead import all_layers
@@ -36,7 +36,8 @@ def for_inference(model: keras.Model, precision: str = "auto", any_size: bool = 
 def cut(model: keras.Model, name: str) -> keras.Model:
     """Return the model up to the named layer, which may be inside a nested model. Weights are shared."""
     if (part := _cut(model, name)) is None:
-        raise unknown("layer", name, (layer.name for layer in all_layers(model)))
+        names = (layer.name for layer in all_layers(model) if not isinstance(layer, layers.InputLayer))
+        raise unknown("layer", name, names)
     return part
 
 
@@ -121,7 +122,10 @@ def _blank(layer: keras.Layer, **changes: Any) -> keras.Layer:
     """Return an unbuilt copy whose weights will start as zeros: drawing random ones takes seconds."""
     if isinstance(layer, layers.Lambda):  # its config would lose the function's globals
         return layers.Lambda(layer.function, layer._output_shape, arguments=layer.arguments, name=layer.name)
-    config = layer.get_config()
+    try:
+        config = layer.get_config()
+    except NotImplementedError:
+        raise InputError(f"The layer {layer.name!r} cannot be copied. Give its class a get_config.") from None
     zeros = {key: "zeros" for key in config if key.endswith("_initializer")}
     kind = GroupedConv2D if type(layer) is layers.Conv2D and layer.groups > 1 else type(layer)  # needs no XLA
     return kind.from_config({**config, **zeros, **changes})

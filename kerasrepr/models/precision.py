@@ -52,7 +52,7 @@ def set_precision(model: keras.Model, precision: str) -> None:
     """Make a model compute in `precision`, in place. Its weights stay float32.
 
     So does the arithmetic of the classifier (a model's last layer with weights, and all that follows),
-    and of any layer whose class sets `keep_float32`.
+    of any layer whose class sets `keep_float32`, and of someone's own code, which may assume float32.
     """
     for layer, chosen in layer_precisions(model, precision).items():
         layer.dtype_policy = POLICIES[chosen]
@@ -66,6 +66,8 @@ def layer_precisions(model: keras.Model, precision: str) -> dict[keras.Layer, st
     stop = weighted[-1] if classifies and weighted else len(layers)
     for index, layer in enumerate(layers):
         softmax = getattr(layer, "activation", None) is keras.activations.softmax
-        exact = index >= stop or softmax or getattr(layer, "keep_float32", False)
+        package = type(layer).__module__.partition(".")[0]
+        foreign = package not in ("keras", "kerasrepr") or isinstance(layer, keras.layers.Lambda)
+        exact = index >= stop or softmax or foreign or getattr(layer, "keep_float32", False)
         chosen[layer] = "float32" if exact else precision
     return chosen

@@ -19,6 +19,7 @@ from kerasrepr.errors import InputError
 StrPath = str | os.PathLike[str]
 
 _STAGING = ".kerasrepr-partial-"
+_ODD_BYTES = "backslashreplace"  # a file name need not be valid Unicode
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -60,7 +61,7 @@ def claim(folder: Path) -> Iterator[None]:
 
 def write_json(path: StrPath, content: Any) -> None:
     with atomic(path) as staged:
-        staged.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        staged.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8", _ODD_BYTES)
 
 
 def read_record(path: Path, format_version: int) -> dict[str, Any]:
@@ -77,7 +78,7 @@ def read_record(path: Path, format_version: int) -> dict[str, Any]:
 
 def write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write a table in which no text can become a spreadsheet formula."""
-    with atomic(path) as staged, staged.open("w", newline="", encoding="utf-8") as file:
+    with atomic(path) as staged, staged.open("w", newline="", encoding="utf-8", errors=_ODD_BYTES) as file:
         writer = csv.writer(file)
         writer.writerow(map(_as_text, header))
         writer.writerows(map(_as_text, row) for row in rows)

@@ -13,10 +13,10 @@ from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.evaluator import choose_split
-from kerasrepr.evaluation.predictor import batch_size
+from kerasrepr.evaluation.predictor import batch_size, image_info
 from kerasrepr.evaluation.reading import Reader
 from kerasrepr.files import StrPath, atomic
-from kerasrepr.models import load_model, model_info
+from kerasrepr.models import load_model
 from kerasrepr.models.heads import POOLINGS
 from kerasrepr.models.inference import cut, for_inference, forward
 
@@ -66,12 +66,13 @@ def features(
         raise unknown("pooling", str(pooling), POOLINGS)
     _, images = choose_split(load_images(data), split)
     loaded = load_model(model)
-    rule, part = model_info(loaded).rule, cut(loaded, layer)
+    info, part = image_info(loaded), cut(loaded, layer)
     if pooling and len(part.output.shape) == 4:
         part = keras.Model(part.input, POOLINGS[pooling]()(part.output))
-    run, size = forward(for_inference(part, precision)), batch_size(*rule.crop)
+    run = forward(for_inference(part, info.precision if precision == "auto" else precision))
+    size = batch_size(*info.rule.crop)
     reader = Reader(images.paths, images.read, skip_unreadable)
-    crops = reader.map(lambda index, file, image: center_view(image, rule), "Extracting")
+    crops = reader.map(lambda index, file, image: center_view(image, info.rule), "Extracting")
     with _spool(out) as spool:
         while batch := list(islice(crops, size)):
             spool.write((rows := run(np.stack(batch))).tobytes())

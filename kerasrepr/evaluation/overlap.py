@@ -23,7 +23,9 @@ class TrainingSet:
 
     def __init__(self, model: StrPath | keras.Model, info: ModelInfo) -> None:
         self._imagenet = info.pretrained_on == "imagenet"
-        self._digests = set() if isinstance(model, keras.Model) else _training_digests(Path(model))
+        self._digests = (
+            set() if isinstance(model, keras.Model) else _training_digests(Path(model).expanduser())
+        )
 
     def holds(self, path: str, data: bytes) -> bool:
         if self._imagenet and _IMAGENET_TRAINING_FILE.search(path):

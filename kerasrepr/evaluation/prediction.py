@@ -82,14 +82,15 @@ def predict(
     if submission is not None and not has_ilsvrc_classes(info):
         raise InputError("A submission needs a model with the 1,000 classes of ILSVRC-2012.")
     reader = Reader(files, read_file, skip_unreadable=True)
-    found = {}
+    found, kept = {}, max(top, 5)  # a submission has five classes, whatever `top` is
     for rows, batch in stream(Predictor(loaded, crops, precision), reader, "Predicting"):
-        for row, values, ranked in zip(rows, batch, rank(batch, info.threshold, top).tolist(), strict=True):
+        for row, values, ranked in zip(rows, batch, rank(batch, info.threshold, kept).tolist(), strict=True):
             found[row] = tuple(Guess(info.class_names[at], at, float(values[at])) for at in ranked)
     if submission is not None:
         reader.require_all("cannot be read, and a submission needs a line for every image.")
         best = np.array([[guess.index for guess in guesses[:5]] for guesses in found.values()])
         write_submission(submission, files, best, info)
     return [
-        Prediction(path, found.get(row, ()), reader.unreadable.get(row)) for row, path in enumerate(files)
+        Prediction(path, found.get(row, ())[:top], reader.unreadable.get(row))
+        for row, path in enumerate(files)
     ]

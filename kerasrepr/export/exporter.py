@@ -122,9 +122,9 @@ def _source(model: StrPath | keras.Model) -> dict[str, Any]:
     """Name a model, and say which run made it."""
     if isinstance(model, keras.Model):
         return {"name": model.name}
-    if not Path(model).exists():  # published weights
+    path = Path(model).expanduser().resolve()
+    if not path.is_file() and not (path / MODEL_FILE).is_file():  # published weights
         return {"name": str(model)}
-    path = Path(model).resolve()
     path = path.parent if path.name == MODEL_FILE else path
     file = path / MODEL_FILE if path.is_dir() else path
     with file.open("rb") as content:

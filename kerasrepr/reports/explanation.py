@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
 from kerasrepr.files import StrPath
+from kerasrepr.reports.evaluation import shorten
 from kerasrepr.reports.figures import figure
 
 SIMILE_HEIGHT = 1.65
@@ -156,9 +157,9 @@ def draw_similes(similes: Sequence[Simile], path: StrPath) -> None:
 
 def _draw_evidence(row: SubFigure, explanation: Explanation) -> None:
     left, right = row.subplots(1, 2)
-    _show(left, explanation.picture, _shorten(Path(explanation.path).name, 44), 10)
+    _show(left, explanation.picture, shorten(Path(explanation.path).name, 44), 10)
     grey = explanation.picture.mean(axis=-1)
-    _show(right, grey, f"{_shorten(explanation.label, 36)}: {explanation.probability:.1%}", 10)
+    _show(right, grey, f"{shorten(explanation.label, 36)}: {explanation.probability:.1%}", 10)
     reach = np.abs(explanation.evidence).max() or 1
     colours = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, "alpha": 0.65, "interpolation": "bilinear"}
     overlay = right.imshow(explanation.evidence, extent=right.images[0].get_extent(), **colours)
@@ -175,14 +176,14 @@ def _draw_votes(rows: Sequence[SubFigure], explanation: Explanation) -> None:
         )
         dimmed = explanation.picture // 3
         dimmed[top:bottom, left:right] = explanation.picture[top:bottom, left:right]
-        _show(axes, dimmed, f"{_shorten(vote.label, 20)}: {vote.confidence:.0%}\nweight {vote.weight:.2f}", 9)
+        _show(axes, dimmed, f"{shorten(vote.label, 20)}: {vote.confidence:.0%}\nweight {vote.weight:.2f}", 9)
 
 
 def _draw_similes(rows: Iterable[SubFigure], similes: Sequence[Simile]) -> None:
     for row, simile in zip(rows, similes, strict=True):
-        title = f"{simile.layer} #{simile.channel}, for {_shorten(simile.favours, 24)}. Tied to: "
+        title = f"{simile.layer} #{simile.channel}, for {shorten(simile.favours, 24)}. Tied to: "
         row.suptitle(
-            title + _shorten(", ".join(simile.ties), 70), x=0.01, ha="left", fontsize=9, weight="bold"
+            title + shorten(", ".join(simile.ties), 70), x=0.01, ha="left", fontsize=9, weight="bold"
         )
         panels = []
         for example in simile.examples:
@@ -195,15 +196,10 @@ def _draw_similes(rows: Iterable[SubFigure], similes: Sequence[Simile]) -> None:
         for axes, panel in zip_longest(row.subplots(1, max(6, len(panels))), panels):
             axes.set_axis_off()
             if panel:
-                _show(axes, panel[0], _shorten(panel[1], 18), 8)
+                _show(axes, panel[0], shorten(panel[1], 18), 8)
 
 
 def _show(axes: Axes, picture: np.ndarray, caption: str, size: int) -> None:
     axes.imshow(picture, cmap="gray")
     axes.set_title(caption, fontsize=size)
     axes.set_axis_off()
-
-
-def _shorten(text: str, length: int) -> str:
-    text = text.encode(errors="replace").decode()  # a file name need not be valid Unicode
-    return text if len(text) <= length else text[: length - 1] + "\N{HORIZONTAL ELLIPSIS}"

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from kerasrepr import imagenet
 from kerasrepr.data import load_images
 from kerasrepr.data.audit import digest
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation import evaluate
+from kerasrepr.evaluation import evaluate, predict
 from kerasrepr.evaluation.classes import match_classes
 from kerasrepr.evaluation.ensemble import Ensemble
 from kerasrepr.evaluation.evaluator import choose_split
@@ -80,13 +81,14 @@ def test_a_threshold_decides(by_colour, colours):
     assert evaluate(model, images.take(images.labels > 0)).scores.recall == {"red": 0, "green": 1}
 
 
-def test_training_images_are_recognised_by_their_content(by_colour, colours, tmp_path, caplog):
+def test_training_images_are_recognised_by_their_content(by_colour, colours, tmp_path, caplog, monkeypatch):
     by_colour().save(tmp_path / "model.keras")
     digests = [digest(Path(path).read_bytes()) for path in load_images(colours).paths]
     rows = [("moved", "blue", "train" if at < 10 else "val", value) for at, value in enumerate(digests)]
     write_csv(tmp_path / "split.csv", ("path", "label", "split", "digest"), rows)
 
-    found = evaluate(tmp_path, colours).to_json()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    found = evaluate("~", colours).to_json()
 
     assert (found["trained_on"], found["unseen"]["images"]) == (10, 62)
     assert "10 of the 72 images trained" in caplog.text
@@ -113,6 +115,21 @@ def test_a_subset_of_imagenet_with_its_files(by_colour, tmp_path):
     assert {path.name for path in out.glob("*.png")} == {"confusion.png", "mistakes.png"}
     with pytest.raises(InputError, match="Change --out"):
         evaluate(model, tmp_path / "data", out=out)
+
+    first, *_ = predict(model, tmp_path / "data", top=1, submission=tmp_path / "test.txt")
+    assert len(first.predictions) == 1
+    assert (tmp_path / "test.txt").read_text() == (out / "submission.txt").read_text()
+
+
+def test_a_file_name_that_is_not_unicode_reaches_the_tables_and_pictures(by_colour, tmp_path):
+    (tmp_path / "data" / "red").mkdir(parents=True)
+    try:
+        Image.new("RGB", (8, 8), "blue").save(tmp_path / "data" / "red" / os.fsdecode(b"caf\xe9.png"))
+    except (OSError, UnicodeError):
+        pytest.skip("this file system takes only Unicode")
+    evaluate(by_colour(), tmp_path / "data", out=tmp_path)
+    assert table(tmp_path / "images.csv")[0]["path"].endswith(r"caf\udce9.png")
+    assert (tmp_path / "mistakes.png").is_file()
 
 
 def test_unreadable_files_are_all_named_and_skipped_only_on_request(by_colour, colours, tmp_path):

@@ -5,7 +5,7 @@ from keras import layers
 
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation import features
-from kerasrepr.models import as_classifier
+from kerasrepr.models import as_classifier, inference, update_info
 
 
 @pytest.fixture(scope="module")
@@ -28,5 +28,14 @@ def test_a_nested_convolution_is_read_before_its_batch_norm(model, colours, tmp_
 
 
 def test_an_unknown_layer_is_answered_with_the_real_ones(model, colours):
-    with pytest.raises(InputError, match="conv"):
-        features(model, colours, "fc7")
+    with pytest.raises(InputError, match="Choose from: input, conv"):
+        features(model, colours, "images")
+
+
+def test_a_model_that_was_scored_in_float32_is_read_in_it(by_colour, colours, monkeypatch):
+    monkeypatch.setattr(inference, "choose_precision", lambda name: name.replace("auto", "bfloat16"))
+    model = by_colour()
+    exact = features(model, colours, "mean", precision="float32").values
+    assert not np.array_equal(features(model, colours, "mean").values, exact)
+    update_info(model, precision="float32")
+    np.testing.assert_array_equal(features(model, colours, "mean").values, exact)

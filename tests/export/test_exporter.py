@@ -61,7 +61,9 @@ def model():
 def export(model, tmp_path_factory):
     run = tmp_path_factory.mktemp("run")
     model.save(run / "model.keras")
-    return export_model(run, run / "it's $mine")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(run))
+        return export_model("~", run / "it's $mine")
 
 
 @pytest.fixture(scope="module")

@@ -49,7 +49,7 @@ class _Unpickler(pickle.Unpickler):
 def read_pytorch(path: Path) -> dict[str, np.ndarray]:
     """Return a state dict, which may sit inside a training checkpoint."""
     state = _read_archive(path) if zipfile.is_zipfile(path) else _read_stream(path)
-    state = next((state[key] for key in ("state_dict", "model") if key in state), state)
+    state = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)
     return {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
 
 

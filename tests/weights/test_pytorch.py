@@ -43,3 +43,13 @@ def test_code_is_never_run(tmp_path):
     with pytest.raises(InputError, match="never run"):
         read_tensors(tmp_path / "code.pth", "resnet18")
     assert not (tmp_path / "ran").exists()
+
+
+def test_reads_the_checkpoint_of_pytorchs_tutorial(tmp_path):
+    def key(name):
+        return b"X" + len(name).to_bytes(4, "little") + name
+
+    content = FILES[1].read_bytes()
+    assert content.count(key(b"state_dict")) == 1
+    (tmp_path / "new.pth").write_bytes(content.replace(key(b"state_dict"), key(b"model_state_dict")))
+    assert set(read_tensors(tmp_path / "new.pth", "resnet18")) == {"grid", "view", "half", "steps"}

@@ -34,6 +34,11 @@ MAX_SHIFT = 4
 MAX_TINT = 24
 """Images whose mean colours, brightness apart, differ by more grey levels are never near copies."""
 
+TWO_TONE, SAME_DRAWING = 0.95, 0.99
+"""A drawing has this share of its pixels near its darkest or lightest level. Two circles are one another
+shifted, so drawings are copies only if their thumbnails correlate above `SAME_DRAWING` where they lie.
+"""
+
 
 class Thumbnails:
     """What is kept of each image: 1 kB. An image smaller than its thumbnail is left blank."""
@@ -75,6 +80,11 @@ def _detail_spectrum(grey: np.ndarray) -> np.ndarray:
     return fft.rfft2(_unit((_FINE @ pixels @ _FINE.T - _COARSE @ pixels @ _COARSE.T) * _WINDOW))
 
 
+def _is_drawing(grey: np.ndarray) -> np.ndarray:
+    low, high = grey.min(axis=(1, 2), keepdims=True), grey.max(axis=(1, 2), keepdims=True)
+    return (np.minimum(grey - low, high - grey) <= (high - low) // 8).mean(axis=(1, 2)) > TWO_TONE
+
+
 def _strength(thumbnails: Thumbnails, pairs: np.ndarray) -> np.ndarray:
     """Return how well each pair's detail correlates, or 0 if they are not near copies."""
     one, other = thumbnails.grey[pairs.T]
@@ -83,10 +93,13 @@ def _strength(thumbnails: Thumbnails, pairs: np.ndarray) -> np.ndarray:
     detail = by_shift.max(axis=(1, 2))
     # Two blobs or two horizons match at many shifts, and two views of one texture at one.
     sharp = detail > SHARP * by_shift.std(axis=(1, 2))
-    alike = np.einsum("nij,nij->n", _unit(one), _unit(other)) > ALIKE
+    whole = np.einsum("nij,nij->n", _unit(one), _unit(other))
+    joined = detail > np.where((whole > ALIKE) | sharp, ALIKE_DETAIL, SAME_DETAIL)
+    doubtful = joined & (whole <= SAME_DRAWING)
+    joined[doubtful] = ~(_is_drawing(one[doubtful]) & _is_drawing(other[doubtful]))
     change = np.subtract(*thumbnails.colours[pairs.T])
     tint = np.abs(change - change.mean(axis=1, keepdims=True)).max(axis=1)
-    return detail * ((detail > np.where(alike | sharp, ALIKE_DETAIL, SAME_DETAIL)) & (tint <= MAX_TINT))
+    return detail * (joined & (tint <= MAX_TINT))
 
 
 def _candidates(grey: np.ndarray, rows: np.ndarray) -> np.ndarray:

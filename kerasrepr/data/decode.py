@@ -37,13 +37,15 @@ def decode(data: bytes, name: str) -> np.ndarray:
         raise InputError(f"{name} is {'not an image in a known format' if data else 'empty'}.")
     try:
         image = _decode(data, kind, name)
-    except (InputError, MemoryError):
+        return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
+    except InputError:
         raise
     except Image.DecompressionBombError:
         raise too_large(name) from None
     except Exception as error:  # each decoder has errors of its own for a damaged file
+        if isinstance(error, MemoryError) or getattr(error, "code", None) == cv2.Error.StsNoMem:
+            raise InputError(f"{name} does not fit in the memory that is free. Shrink it.") from error
         raise InputError(f"{name} is damaged, or is a kind of {kind.upper()} that cannot be read.") from error
-    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
 
 
 def _decode(data: bytes, kind: str, name: str) -> np.ndarray:

@@ -147,11 +147,14 @@ def _hold_out(labels: np.ndarray, clusters: np.ndarray, draws: np.ndarray) -> np
 
 
 def per_class(images: ImageSet, n: int, seed: int) -> np.ndarray:
-    """Return the indices of `n` images of each class. With one seed, a larger `n` only adds to them."""
-    counts = images.counts()
+    """Return the indices of `n` images of each class. With one seed, a larger `n` only adds to them.
+
+    A class without images, as a publisher's list may have, is passed over.
+    """
+    present, counts = np.unique(images.labels, return_counts=True)
     if not 0 < n <= counts.min():
         raise InputError(
-            f"Cannot take {n} per class: {images.class_names[counts.argmin()]!r} has "
+            f"Cannot take {n} per class: {images.class_names[present[counts.argmin()]]!r} has "
             f"{count(counts.min())} to train on. Choose --per-class from 1 to {counts.min()}."
         )
     order = np.lexsort((np.random.default_rng(seed).random(len(images)), images.labels))

@@ -71,6 +71,15 @@ def test_a_class_of_lookalikes_does_not_collapse_and_keeps_its_true_copies(caplo
     assert "look too much alike" in caplog.text
 
 
+def test_drawings_are_copies_only_where_they_coincide():
+    def disc(x, y):
+        return cv2.circle(np.full((64, 64), 255, "uint8"), (x, y), 12, 0, -1)
+
+    files = [png(disc(x, y)) for x in (28, 32) for y in (28, 32)]
+    files += [jpeg(disc(28, 28), 40), png(cv2.resize(disc(28, 28), (96, 96)))]
+    assert list(audit(in_memory(files)).clusters) == [0, 1, 2, 3, 0, 0]
+
+
 def test_groups_join_through_copies_and_conflicts_are_judged_by_pixels():
     one, two, three, four, five = noise(5)
     bitmap = cv2.imencode(".bmp", two)[1].tobytes()

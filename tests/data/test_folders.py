@@ -4,6 +4,7 @@ import pytest
 from kerasrepr.data import digits, find_images, load_images
 from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError
+from kerasrepr.files import claim
 from kerasrepr.info import ResizeRule
 
 
@@ -36,6 +37,14 @@ def test_train_may_be_a_class(tmp_path):
     assert labels(load_images(touch(tmp_path, "car/a.png,train/b.png"))) == ["car", "train"]
 
 
+def test_runs_kept_among_the_images_are_not_classes(tmp_path):
+    touch(tmp_path, "cat/a.png,dog/b.png")
+    for run in ("runs/lenet5", "mine"):
+        with claim(tmp_path / run):
+            touch(tmp_path / run, "curves.png")
+    assert labels(load_images(tmp_path)) == ["cat", "dog"]
+
+
 def test_links_are_followed_but_not_in_circles(tmp_path):
     root = touch(tmp_path, "set/cat/a.png,elsewhere/b.png") / "set"
     (root / "dog").symlink_to(tmp_path / "elsewhere")
@@ -53,6 +62,8 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
         ("a.png,b.png", "no class folders"),
         ("train/a.png,test/b.png", "no class folders"),
         ("images/a.png,masks/a.png,labels.csv", "labels.csv holds the labels"),
+        ("train/images/a.png,train/masks/a.png", "'images', 'masks', which are not classes"),
+        ("seg_train/cat/a.png,seg_train/dog/b.png,seg_test/cat/c.png", "look like splits"),
         ("train/cat/a.png,val/Cat/b.png", "both 'Cat' and 'cat'"),
     ],
 )

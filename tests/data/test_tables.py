@@ -68,6 +68,11 @@ def test_other_columns(root):
     assert {name: list(values) for name, values in images.columns.items()} == {"Site": ["Lyon", "Nice"]}
 
 
+def test_a_column_named_as_the_label_is_not_also_the_group(root):
+    images = read(root, "path,subject\n2,ann\nISIC_01,bo\n", columns={"label": "Subject"})
+    assert (images.class_names, images.groups) == (("ann", "bo"), None)
+
+
 def test_a_list_of_ones_own_files_keeps_its_indices(root):
     assert listed(read(root, "img/é 2.png 3\n\nimg/cats/1.png, 12\n")) == [
         ("é 2.png", "3"),

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -22,7 +23,7 @@ PICTURES = (
 )
 SUFFIXES = (*PICTURES, ".dcm", ".dicom", ".ima")
 _HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
-_NOT_CLASSES = frozenset(["images", "image", "imgs", "img", "masks"])
+_NOT_CLASSES = frozenset(["images", "image", "imgs", "img", "masks", "labels", "annotations"])
 
 
 def entries(folder: StrPath) -> list[os.DirEntry[str]]:
@@ -78,6 +79,26 @@ def subfolders(folder: Path) -> list[Path]:
     return [Path(entry) for entry in inside if entry.is_dir()]
 
 
+def _holds_results(folder: Path) -> bool:
+    """Whether this is a run's folder, or the `runs` that holds them. Their plots are not a class."""
+    return any(folder.glob("*/.lock" if folder.name == "runs" else ".lock"))
+
+
+def _refuse_false_classes(root: Path, classes: list[Path]) -> None:
+    """Refuse `images` beside `masks`, and splits under other names, such as `seg_train` and `seg_test`."""
+    names = [folder.name for folder in classes]
+    if len(names) > 1 and _NOT_CLASSES.issuperset(map(str.lower, names)):
+        raise InputError(
+            f"{root} holds {some(names)}, which are not classes. Pass a table of path,label,mask."
+        )
+    spelled = {split_named(word) for name in names for word in re.split(r"[\W_\d]+", name)}
+    if "train" in spelled and spelled & {"val", "test"} and all(map(subfolders, classes)):
+        raise InputError(
+            f"{root} holds {some(names)}, which look like splits and not classes. "
+            "Name them train, val and test, each with the class folders directly inside."
+        )
+
+
 def split_folders(root: Path) -> list[tuple[str, Path]]:
     """Return the split folders in `root`, in the order train, val, test."""
     named = [(split_named(folder.name), folder) for folder in subfolders(root)]
@@ -105,7 +126,12 @@ def from_classes(name: str, parts: list[tuple[str, Path]]) -> ImageSet:
         if loose := sum(map(is_image, entries(folder))):
             logger.warning("Not used: %s directly in %s, outside any class folder.", count(loose), folder)
         above = (folder.resolve(),)
-        found += [(split, composed(sub.name), list(walk(sub, above))) for sub in subfolders(folder)]
+        classes = subfolders(folder)
+        for results in list(filter(_holds_results, classes)):
+            logger.warning("Not used: %s, which holds kerasrepr's results.", results)
+            classes.remove(results)
+        _refuse_false_classes(folder, classes)
+        found += [(split, composed(sub.name), list(walk(sub, above))) for sub in classes]
     sizes = [len(paths) for _, _, paths in found]
     if not any(sizes):
         raise InputError(

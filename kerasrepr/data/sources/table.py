@@ -44,7 +44,12 @@ def load(path: Path, columns: Mapping[str, str], image_folder: Path | None) -> I
         raise InputError(f"{path} has a header and no rows.")
     lines = [line for line, _ in rows]
     cells = [list(column) for column in zip(*(row for _, row in rows), strict=True)]
-    chosen = {role: _choose(role, columns.get(role), header, path) for role in SPELLINGS}
+    # A column named for one role is not guessed for another: `subject` may be the class, and so no group.
+    free = ["" if key(name) in map(key, columns.values()) else name for name in header]
+    chosen = {
+        role: _choose(role, columns.get(role), header if role in columns else free, path)
+        for role in SPELLINGS
+    }
     found = {role: cells[column] for role, column in chosen.items() if column is not None}
     others = {header[column]: cells[column] for column in range(len(header)) if column not in chosen.values()}
     others.pop("", None)

@@ -5,6 +5,7 @@ TFRecord has no random access, so each shard is scanned once for the place and l
 
 import hashlib
 import logging
+import os
 import re
 import struct
 import sys
@@ -78,7 +79,8 @@ def _prepare(name: str) -> tuple[Any, str, str]:
     catalogue = tfds.list_builders(with_community_datasets=False)
     try:
         # Given any other name, `tfds.builder` would search the network before the disk.
-        builder = tfds.builder(name) if re.split("[/:]", name)[0] in catalogue else builder_from_files(name)
+        find = tfds.builder if re.split("[/:]", name)[0] in catalogue else builder_from_files
+        builder = find(name, data_dir=os.environ.get("TFDS_DATA_DIR"))  # TFDS reads it only on import
         features = builder.info.features
         keys = builder.info.supervised_keys or ("image", "label")
         kinds = (tfds.features.Image, tfds.features.ClassLabel)

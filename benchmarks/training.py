@@ -15,7 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-NETWORKS = {"alexnet": (227, 128), "resnet50": (224, 32)}  # input side, batch
+# Input side and batch. At 128, TensorFlow's float32 gradient of conv1 would cripple the stock peer.
+NETWORKS = {"alexnet": (227, 64), "resnet50": (224, 32)}
 RATE = 0.001
 
 
@@ -141,7 +142,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--network", choices=NETWORKS, default="alexnet")
-    parser.add_argument("--steps", type=int, default=8, help="per epoch")
+    parser.add_argument("--steps", type=int, default=10, help="per epoch")
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--contender", choices=CONTENDERS, help=argparse.SUPPRESS)
     options = parser.parse_args()

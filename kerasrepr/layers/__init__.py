@@ -1,11 +1,11 @@
 """Layers that Keras lacks or runs slowly. All work on every backend, with channels last."""
 
 from kerasrepr.layers.attention import DynamicAttentionPooling
-from kerasrepr.layers.convolution import GroupedConv2D
+from kerasrepr.layers.convolution import GroupedConv2D, WideConv2D
 from kerasrepr.layers.dropout import ReplicaDropout
 from kerasrepr.layers.image_input import ImageInput
-from kerasrepr.layers.moments import MeanOverOrientations, MomentPooling, Orientations
 from kerasrepr.layers.lenet import CodeDistances, PartlyConnectedConv2D, Subsampling, scaled_tanh
+from kerasrepr.layers.moments import MeanOverOrientations, MomentPooling, Orientations
 from kerasrepr.layers.multihead import AuxiliaryHeads, Classifier, every_head
 from kerasrepr.layers.normalization import FusedBatchNormalization, LocalResponseNormalization
 from kerasrepr.layers.shortcut import PaddedShortcut
@@ -26,6 +26,7 @@ __all__ = [
     "PartlyConnectedConv2D",
     "ReplicaDropout",
     "Subsampling",
+    "WideConv2D",
     "every_head",
     "scaled_tanh",
 ]

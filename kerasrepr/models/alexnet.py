@@ -5,7 +5,7 @@ from typing import Any
 from keras import initializers, layers
 
 from kerasrepr.errors import unknown
-from kerasrepr.layers import GroupedConv2D, LocalResponseNormalization, ReplicaDropout
+from kerasrepr.layers import GroupedConv2D, LocalResponseNormalization, ReplicaDropout, WideConv2D
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import Architecture, Plan
 from kerasrepr.models.heads import flatten
@@ -41,7 +41,7 @@ def _norm_and_pool(x: Tensor, index: int, lrn: str, pool_first: bool) -> Tensor:
 def _paper(x: Tensor, plan: Plan, lrn: str, pool_first: bool) -> Tensor:
     if x.shape[1] == 224:  # The paper says 224, but only 227, or 224 padded, gives its 55x55 map.
         x = layers.ZeroPadding2D(2, name="conv1_pad")(x)
-    x = layers.Conv2D(96, 11, strides=4, activation="relu", name="conv1", **_start(plan))(x)
+    x = WideConv2D(96, 11, strides=4, activation="relu", name="conv1", **_start(plan))(x)
     x = _norm_and_pool(x, 1, lrn, pool_first)
     x = _conv(x, plan, "conv2", 256, 5, groups=2, bias=1)
     x = _norm_and_pool(x, 2, lrn, pool_first)
@@ -53,7 +53,7 @@ def _paper(x: Tensor, plan: Plan, lrn: str, pool_first: bool) -> Tensor:
 
 def _torchvision(x: Tensor, plan: Plan) -> Tensor:
     x = layers.ZeroPadding2D(2, name="conv1_pad")(x)
-    x = layers.Conv2D(64, 11, strides=4, activation="relu", name="conv1", **_start(plan))(x)
+    x = WideConv2D(64, 11, strides=4, activation="relu", name="conv1", **_start(plan))(x)
     x = layers.MaxPooling2D(3, 2, name="pool1")(x)
     x = _conv(x, plan, "conv2", 192, 5)
     x = layers.MaxPooling2D(3, 2, name="pool2")(x)

@@ -6,7 +6,7 @@ from typing import Any
 
 from keras import layers
 
-from kerasrepr.layers import ReplicaDropout
+from kerasrepr.layers import ReplicaDropout, WideConv2D
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import Architecture, Plan
 
@@ -35,7 +35,8 @@ def mlpconv(
     for index, width in enumerate(widths, start=1):
         window = (size, stride, padding) if index == 1 else (1,)
         label = name if index == len(widths) else f"{name}_{index}"
-        x = layers.Conv2D(width, *window, activation="relu", kernel_initializer=initializer, name=label)(x)
+        layer = WideConv2D if window == (11, 4, "valid") else layers.Conv2D
+        x = layer(width, *window, activation="relu", kernel_initializer=initializer, name=label)(x)
     return x
 
 

@@ -13,7 +13,7 @@ from scipy import stats
 
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.errors import InputError, unknown
-from kerasrepr.files import StrPath, claim, write_csv, write_json
+from kerasrepr.files import StrPath, claim, read_record, write_csv, write_json
 from kerasrepr.models.heads import HEADS
 from kerasrepr.reports.comparison import plot_comparison
 from kerasrepr.training import train
@@ -24,6 +24,8 @@ from kerasrepr.training.recipes import RECIPES
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+
+_FREE_OPTIONS = ("devices", "precision", "checkpoint_minutes", "tensorboard")
 
 
 @dataclass(frozen=True)
@@ -64,15 +66,16 @@ class Comparison:
         return {"format_version": FORMAT_VERSION, **asdict(self), "folder": str(self.folder)}
 
 
-def paired_interval(differences: np.ndarray, images: int) -> tuple[float, float]:
-    """Return Student's 95% interval for the mean of paired differences in accuracy on that many images.
+def paired_interval(differences: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """Return Student's 95% interval for the mean of paired differences in balanced accuracy.
 
-    Seeds can agree by luck on a small set, so the error is never taken to be less than that of the count
-    of images which the difference stands for.
+    Seeds can agree by luck on a few images, so the error is never taken to be less than that of the number
+    of images which the difference stands for. `counts` has the images scored in each class.
     """
-    mean, seeds = float(differences.mean()), len(differences)
+    mean, seeds, present = float(differences.mean()), len(differences), counts[counts > 0]
+    effective = len(present) ** 2 / (1 / present).sum()
     spread = stats.t.ppf(0.975, seeds - 1) * differences.std(ddof=1) / math.sqrt(seeds)
-    reach = float(max(spread, stats.norm.ppf(0.975) * math.sqrt(abs(mean) / images)))
+    reach = float(max(spread, stats.norm.ppf(0.975) * math.sqrt(abs(mean) / effective)))
     return mean - reach, mean + reach
 
 
@@ -122,6 +125,7 @@ def compare(
     # The largest subset goes first, so that one which is too large is refused before any training.
     jobs = list(product(reversed(sizes), range(seeds), variants.items()))
     with claim(folder):
+        _require_same_options(folder, training)
         for number, (size, seed, (variant, (head, recipe))) in enumerate(jobs, start=1):
             log.info(f"Run {number} of {len(jobs)}: {variant}, {size or 'all'} per class, seed {seed}.")
             place = folder / f"{recipe}-{head}-{size or 'all'}-seed{seed}"
@@ -130,14 +134,29 @@ def compare(
             records.setdefault((size, variant), []).append(run.record)
             RunFolder(place).checkpoint.unlink(missing_ok=True)
         first = next(iter(variants))
+        counts = material.images.take(getattr(material.division, split)).counts()
         rows = [
-            _row(variant, records[size, variant], records[size, first], split)
+            _row(variant, records[size, variant], records[size, first], split, counts)
             for size in sizes
             for variant in variants
         ]
-        comparison = Comparison(folder, split, len(getattr(material.division, split)), tuple(rows))
+        comparison = Comparison(folder, split, run.record["data"]["images"][split], tuple(rows))
         _write(comparison)
     return comparison
+
+
+def _require_same_options(folder: Path, training: dict[str, Any]) -> None:
+    """Keep one budget in a folder: a finished run would be reused whatever the options now leave out."""
+    path = folder / "options.json"
+    options = {name: str(value) for name, value in training.items() if name not in _FREE_OPTIONS}
+    if path.exists() and any(folder.glob("*/history.csv")):
+        if (stored := read_record(path, FORMAT_VERSION)["options"]) != options:
+            began = ", ".join(f"{name}={value}" for name, value in stored.items()) or "the defaults"
+            raise InputError(
+                f"The runs in {folder} were trained with {began}. Give the same, or change --out."
+            )
+    else:
+        write_json(path, {"format_version": FORMAT_VERSION, "options": options})
 
 
 def _variants(heads: Sequence[str], recipes: Sequence[str]) -> dict[str, tuple[str, str]]:
@@ -150,21 +169,22 @@ def _variants(heads: Sequence[str], recipes: Sequence[str]) -> dict[str, tuple[s
     return {label.format(*pair): pair for pair in product(heads, recipes)}
 
 
-def _row(variant: str, runs: list[dict[str, Any]], baselines: list[dict[str, Any]], split: str) -> Row:
+def _row(
+    variant: str, runs: list[dict[str, Any]], baselines: list[dict[str, Any]], split: str, counts: np.ndarray
+) -> Row:
     scores, baseline = (
         np.array([run["results"][split]["balanced_accuracy"] for run in group]) for group in (runs, baselines)
     )
-    counts = runs[0]["data"]["images"]
     common = (
         variant,
         runs[0]["settings"]["per_class"],
-        counts["train"],
+        runs[0]["data"]["images"]["train"],
         tuple(scores.tolist()),
         float(scores.mean()),
     )
     if runs is baselines:
         return Row(*common, None, None, "baseline")
-    low, high = paired_interval(scores - baseline, counts[split])
+    low, high = paired_interval(scores - baseline, counts)
     verdict = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
     return Row(*common, float((scores - baseline).mean()), (low, high), verdict)
 

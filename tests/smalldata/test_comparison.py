@@ -12,11 +12,12 @@ from kerasrepr.smalldata.comparison import paired_interval
 def test_the_interval_is_the_paired_t_tests():
     ours, baseline = np.array([0.58, 0.597, 0.547, 0.6]), np.array([0.575, 0.58, 0.53, 0.57])
     expected = stats.ttest_rel(ours, baseline).confidence_interval()
-    assert paired_interval(ours - baseline, 10_000) == pytest.approx(tuple(expected))
+    assert paired_interval(ours - baseline, np.full(10, 1000)) == pytest.approx(tuple(expected))
 
 
-def test_seeds_that_agree_by_one_image_prove_nothing():
-    low, high = paired_interval(np.full(3, 1 / 20), 20)
+@pytest.mark.parametrize("counts", [(10, 10), (198, 2), (198, 0, 2)])
+def test_seeds_that_agree_by_one_image_prove_nothing(counts):
+    low, high = paired_interval(np.full(3, 1 / counts[-1] / 2), np.array(counts))
     assert low < 0 < high
 
 
@@ -36,6 +37,7 @@ def test_variants_share_subsets_and_a_second_call_reuses_the_runs(cli, colours, 
     assert "no clear difference" in cli(*command).stdout
     assert len(written) == 4 and all(path.stat().st_mtime_ns == time for path, time in written.items())
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+    assert "trained with epochs=1" in cli(*command[:-2]).stderr
 
 
 @pytest.mark.parametrize(

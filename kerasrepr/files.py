@@ -35,10 +35,15 @@ def atomic(path: StrPath) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=_STAGING) as staging:
         staged = Path(staging, target.name)
-        yield staged
-        if staged.is_file():
-            with staged.open("r+b") as file:
-                os.fsync(file.fileno())
+        try:
+            yield staged
+            if staged.is_file():
+                with staged.open("r+b") as file:
+                    os.fsync(file.fileno())
+        except OSError as error:
+            if error.errno:  # a full disk names no file by itself
+                error.filename = error.filename or str(target)
+            raise
         staged.replace(target)
 
 

@@ -23,6 +23,8 @@ from kerasrepr.training.tensorboard import scalar_logger
 FORMAT_VERSION = 1
 PLOT_SECONDS = 30
 
+_RESULTS = ("checkpoint.npz", MODEL_FILE, "history.csv", "curves.png")
+
 
 @dataclass(frozen=True)
 class Run:
@@ -54,13 +56,17 @@ class RunFolder:
 
     def stored(self, resume: bool) -> dict[str, Any] | None:
         """Return the record of the run to continue, or None if there is nothing here to lose."""
-        if not any((self.path / name).exists() for name in (self.checkpoint.name, MODEL_FILE, "history.csv")):
+        present = {name for name in (*_RESULTS, "split.csv", "run.json") if (self.path / name).exists()}
+        if not present:
             return None
-        if not self._record.exists():
-            raise InputError(f"{self.path} holds other results, which a run would overwrite. Change --out.")
+        if "run.json" not in present:
+            raise InputError(f"{self.path} holds {min(present)}, which a run would overwrite. Change --out.")
+        record = read_record(self._record, FORMAT_VERSION)
+        if present.isdisjoint(_RESULTS):
+            return None
         if not resume:
             raise InputError(f"{self.path} already holds a run. Continue it with --resume, or change --out.")
-        return read_record(self._record, FORMAT_VERSION)
+        return record
 
     def resumed_recipe(
         self, stored: Mapping[str, Any], settings: Settings, changes: Mapping[str, Any]

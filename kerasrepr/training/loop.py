@@ -120,7 +120,7 @@ def _too_large(recipe: Recipe) -> InputError:
 
 @contextmanager
 def _prepared(model: keras.Model, recipe: Recipe, precision: str) -> Iterator[None]:
-    """Apply a recipe's freezing and dropout, and the precision, while the block lasts."""
+    """Set a recipe's dropout rate, and apply its freezing and the precision while the block lasts."""
     layers = list(all_layers(model))
     names = [layer.name for layer in layers]
     if recipe.freeze and recipe.freeze not in names:

@@ -15,6 +15,7 @@ from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import center_view
 from kerasrepr.data.splits import divide, per_class
 from kerasrepr.errors import InputError
+from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.info import ResizeRule
 from kerasrepr.models.inference import forward
 
@@ -55,7 +56,7 @@ class Material:
             if fill and (images.splits is None or images.splits[index] == "train"):
                 self.pixels.add(index, image)
 
-        if len(images) <= AUDIT_LIMIT:
+        if len(images) <= AUDIT_LIMIT or self.skip_unreadable:
             found = audit(images, visit=keep)
             self.digests, self.fingerprint = found.digests, found.fingerprint
         else:
@@ -77,9 +78,21 @@ class Material:
             rows = rows[per_class(self.images.take(rows), images_per_class, seed)]
         return {"train": rows, "val": self.division.val, "test": self.division.test}
 
-    def validator(self, model: keras.Model, most: int) -> Callable[[], dict[str, float]]:
-        """Return a function that scores the model as it stands, on a fixed sample of validation images."""
-        rows = np.random.default_rng(0).permutation(self.division.val)[:most]
+    def unseen(self, rows: np.ndarray, split: str, earlier: TrainingSet) -> np.ndarray:
+        """Return those of `rows` that did not train the starting weights, unless that leaves none."""
+        paths = self.images.paths[rows]
+        seen = np.fromiter((earlier.holds(path, self.images.read(path)) for path in paths), bool, len(rows))
+        if not seen.any():
+            return rows
+        if seen.all():
+            log.warning(f"Every {split} image trained the starting weights, so its score will be too high.")
+            return rows
+        log.warning(f"Left out {seen.sum():,} of {len(rows):,} {split} images, which trained the weights.")
+        return np.asarray(rows[~seen])
+
+    def validator(self, model: keras.Model, rows: np.ndarray, most: int) -> Callable[[], dict[str, float]]:
+        """Return a function that scores the model as it stands, on a fixed sample of `rows`."""
+        rows = np.random.default_rng(0).permutation(rows)[:most]
         views = np.stack(
             list(
                 threaded_map(

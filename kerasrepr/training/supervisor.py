@@ -66,7 +66,7 @@ class Supervisor(keras.callbacks.Callback):
         group = math.ceil(REPORT_STEPS * recipe.batch_size / images) if recipe.epochs > 60 else 1
         epochs = (*range(group, recipe.epochs, group), recipe.epochs)
         self.reports = {math.ceil(epoch * images / recipe.batch_size): epoch for epoch in epochs}
-        self.signal_number, self.done = 0, position.step
+        self.signal_number, self.done, self.save_seconds = 0, position.step, 0.0
 
     @contextmanager
     def on_duty(self) -> Iterator[None]:
@@ -112,10 +112,11 @@ class Supervisor(keras.callbacks.Callback):
 
     def _after(self, step: int) -> None:
         now = time.monotonic()
-        saves = (
-            step in self.reports or self.signal_number or now - self.saved >= self.watch.checkpoint_seconds
-        )
-        if not saves and now - self.ticked < TICK:
+        reports, waited = step in self.reports, now - self.saved
+        saves = self.signal_number or step == self.steps or waited >= self.watch.checkpoint_seconds
+        # A large model on a small set would spend its time writing if it saved at every report.
+        saves = saves or (reports and (self.save_seconds < 0.5 or waited > 20 * self.save_seconds))
+        if not (saves or reports or now - self.ticked >= TICK):
             return
         metrics = {name: float(value) for name, value in self.model.get_metrics_result().items()}
         if not math.isfinite(metrics["loss"]):
@@ -124,11 +125,11 @@ class Supervisor(keras.callbacks.Callback):
         speed = (step - self.lap[1]) * self.recipe.batch_size / (self.ticked - self.lap[0])
         self.position.step, self.position.seconds = step, self.ticked - self.started
         self.update(step - self.first, f"loss {metrics['loss']:.3f}, {speed:,.0f} images/s")
-        if step in self.reports:
+        if reports:
             self._report(step, metrics, speed)
         if saves:
             self._save(step)
-        if step in self.reports:
+        if reports:
             self.watch.on_report(self.position.history)
             self.lap = (time.monotonic(), step)
         if self.signal_number:
@@ -149,12 +150,14 @@ class Supervisor(keras.callbacks.Callback):
             optimizer.rate_scale.assign(self.recipe.drop_factor**drops)
 
     def _save(self, step: int) -> None:
+        began = time.monotonic()
         if self.watch.checkpoint:
             try:
                 save_checkpoint(self.watch.checkpoint, self.model, self.position)
             except FloatingPointError:
                 raise self._diverged(step) from None
         self.saved = time.monotonic()
+        self.save_seconds = self.saved - began
 
     def _diverged(self, step: int) -> InputError:
         kept = self.watch.checkpoint and self.watch.checkpoint.exists()

@@ -12,6 +12,7 @@ from kerasrepr.data import ImageSet, digits, load_images
 from kerasrepr.data.batches import Batches
 from kerasrepr.evaluation import probabilities
 from kerasrepr.evaluation.metrics import score
+from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.files import StrPath, claim
 from kerasrepr.models import get_architecture, model_info
 from kerasrepr.models.precision import choose_precision
@@ -90,6 +91,9 @@ def train(
             model, new_layers = settings.build(images, plan)
         data.prepare(model_info(model).rule, plan.zoom, fill=per_class is None)
         splits = data.splits(per_class, seed)
+        if weights is not None:
+            earlier = TrainingSet(weights, model_info(model))
+            splits |= {split: data.unseen(splits[split], split, earlier) for split in ("val", "test")}
         training = images.take(splits["train"])
         if not stored:
             plan = settings.resolve_recipe(training, hardware, changes)
@@ -112,7 +116,7 @@ def train(
         _announce(model, training, plan, settings, hardware, precision)
 
         # A plateau schedule acts on the validation score, so it needs a steadier one.
-        validate = data.validator(model, 10_000 if plan.schedule == "plateau" else 1000)
+        validate = data.validator(model, splits["val"], 10_000 if plan.schedule == "plateau" else 1000)
         watch = Watch(validate, folder.checkpoint, 60 * checkpoint_minutes, folder.report)
         batches = Batches(data.pixels, splits["train"], plan.batch_size, plan, seed, plan.balance)
         history = loop.run(model, batches, plan, hardware, precision, new_layers, watch)
@@ -137,6 +141,8 @@ def _announce(
         f"Recipe {settings.recipe}: {recipe.epochs} epochs in batches of {recipe.batch_size}, "
         f"in {precision} on {devices}{' with XLA' * devices.compiles}."
     )
+    if not (images.mirror or recipe.mirror):
+        log.info("The classes look like digits or letters, so images are not reflected unless you --mirror.")
     if np.median(counts) <= 100 and settings.recipe == "fast" and not settings.weights:
         log.info(
             "With so few images, expect more from --recipe small, from --weights, or from `kerasrepr study`."

@@ -141,7 +141,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(run, data, tmp_path, m
             raise OSError(errno.ENOSPC, "No space left on device")
         original(file, value)
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*checkpoint\.npz"):
         patch.setattr(np, "save", save)
         train("lenet5", data, tmp_path, **QUICK)
     train("lenet5", data, tmp_path, resume=True)
@@ -157,6 +157,22 @@ def test_fine_tuning_freezes_up_to_a_layer(run, colours, tmp_path):
     same = [np.array_equal(before.get_layer(n).kernel, after.get_layer(n).kernel) for n in ("c1", "c3", "c5")]
     assert same == [True, True, False]
     assert not after.non_trainable_weights
+
+
+def test_images_that_trained_the_starting_weights_are_not_scored(run, data, make_images, tmp_path):
+    make_images(tmp_path / "data" / "train", seed=2)
+    make_images(tmp_path / "data" / "test", per_class=2, seed=3)
+    seen = next(row for row in table(run.folder / "split.csv") if row["split"] == "train")
+    shutil.copy(seen["path"], tmp_path / "data" / "test" / seen["label"])
+    tuned = train("lenet5", tmp_path / "data", tmp_path / "run", weights=run.folder, epochs=1)
+    assert tuned.results["test"]["images"] == 6
+
+
+def test_a_users_own_table_is_not_overwritten(colours, tmp_path):
+    (tmp_path / "split.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"holds split\.csv"):
+        train("lenet5", colours, tmp_path)
+    assert (tmp_path / "split.csv").read_text() == "mine"
 
 
 def test_new_layers_move_ten_times_as_far(colours):

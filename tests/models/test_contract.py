@@ -87,6 +87,8 @@ import keras, numpy as np
 import kerasrepr
 from kerasrepr.models import ARCHITECTURES, model_info
 
+# Loading overwrites the random start, and JAX would compile the draw again for every shape.
+keras.initializers.VarianceScaling.__call__ = lambda self, shape, dtype: np.zeros(shape, dtype)
 folder, *names = sys.argv[1:]
 results = {}
 for name in names:
@@ -103,7 +105,10 @@ print(json.dumps(results))
 def test_reloads_and_builds_in_a_new_process_on_another_backend(trained, python, backend):
     if importlib.util.find_spec(backend) is None:
         pytest.skip(f"{backend} is not installed")
-    results = json.loads(python(ELSEWHERE, trained[1], *MEMBERS, KERAS_BACKEND=backend))
+    printed = python(
+        ELSEWHERE, trained[1], *MEMBERS, KERAS_BACKEND=backend, JAX_DISABLE_MOST_OPTIMIZATIONS="1"
+    )
+    results = json.loads(printed)
     for name in MEMBERS:
         assert results[name][0] == list(CLASSES)
         np.testing.assert_allclose(results[name][1], trained[0][name][1], atol=1e-4, err_msg=name)

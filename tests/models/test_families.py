@@ -16,6 +16,7 @@ from kerasrepr.models import ARCHITECTURES
 def _shapes_only():
     with keras.StatelessScope(initialize_variables=False):
         yield
+    keras.backend.clear_session(free_memory=False)  # or Keras fills every variable in a later test
 
 
 def trainable(model):

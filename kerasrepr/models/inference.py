@@ -1,18 +1,17 @@
 """Making a model quick to run: batch norm folded, precision set, and the call compiled."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import numpy as np
 from keras import layers, ops
 
-from kerasrepr.errors import InputError, unknown
+from kerasrepr.errors import unknown
 from kerasrepr.layers import AuxiliaryHeads, FusedBatchNormalization, GroupedConv2D
 from kerasrepr.layers.base import Shape, Tensor
-from kerasrepr.layers.multihead import all_layers
-from kerasrepr.models.precision import POLICIES, choose_precision, layer_precisions
+from kerasrepr.models.precision import POLICIES, choose_precision, is_foreign, layer_precisions
 
 # Exact types: a subclass may treat its kernel in any way.
 _LINEAR = (layers.Conv2D, GroupedConv2D, layers.DepthwiseConv2D, layers.Dense)
@@ -25,6 +24,7 @@ def for_inference(model: keras.Model, precision: str = "auto", any_size: bool = 
     Each batch norm is folded into the layer before it where that is exact, auxiliary classifiers are
     dropped, and kernels are stored in `precision`. Layers keep their names, but a convolution that took
     in its batch norm now gives the norm's output: to read it, `cut` the model there first.
+    Layers of someone's own code are shared, not copied.
 
     With `any_size` the copy takes larger images too. Its dense layers then slide over the last feature
     map, as in VGG's dense evaluation, so it may return (batch, rows, columns, classes).
@@ -36,9 +36,13 @@ def for_inference(model: keras.Model, precision: str = "auto", any_size: bool = 
 def cut(model: keras.Model, name: str) -> keras.Model:
     """Return the model up to the named layer, which may be inside a nested model. Weights are shared."""
     if (part := _cut(model, name)) is None:
-        names = (layer.name for layer in all_layers(model) if not isinstance(layer, layers.InputLayer))
-        raise unknown("layer", name, names)
+        raise unknown("layer", name, _layer_names(model))
     return part
+
+
+def _layer_names(model: keras.Model) -> Iterator[str]:
+    for node in graph_nodes(model):
+        yield from _layer_names(node.operation) if is_graph(node.operation) else [node.operation.name]
 
 
 def _cut(model: keras.Model, name: str) -> keras.Model | None:
@@ -72,6 +76,20 @@ class _SlidingFlatten(keras.Layer):
         return ops.concatenate([x[:, row, column] for row in rows for column in columns], axis=-1)
 
 
+class _Borrowed(keras.Layer):
+    """Calls a layer of someone's own code, whose config may not be enough to copy it."""
+
+    def __init__(self, layer: keras.Layer) -> None:
+        super().__init__(name=layer.name, dtype="float32")
+        self.layer = layer
+
+    def call(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.layer(*arguments, **keywords)
+
+    def compute_output_spec(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.layer.compute_output_spec(*arguments, **keywords)
+
+
 def _rebuild(
     model: keras.Model, precisions: dict[keras.Layer, str], shapes: list[Shape] | None
 ) -> keras.Model:
@@ -95,6 +113,9 @@ def _rebuild(
             outputs = copies[layer](*arguments, **keywords)
         elif is_graph(layer):
             copies[layer] = _rebuild(layer, precisions, shapes and [x.shape for x in first])
+            outputs = copies[layer](*arguments, **keywords)
+        elif isinstance(layer, keras.Layer) and is_foreign(layer):
+            copies[layer] = _Borrowed(layer)
             outputs = copies[layer](*arguments, **keywords)
         elif shapes and isinstance(layer, layers.Flatten) and len(first[0].shape) == 4:
             window = node.input_tensors[0].shape[1:3]
@@ -120,12 +141,7 @@ def _rebuild(
 
 def _blank(layer: keras.Layer, **changes: Any) -> keras.Layer:
     """Return an unbuilt copy whose weights will start as zeros: drawing random ones takes seconds."""
-    if isinstance(layer, layers.Lambda):  # its config would lose the function's globals
-        return layers.Lambda(layer.function, layer._output_shape, arguments=layer.arguments, name=layer.name)
-    try:
-        config = layer.get_config()
-    except NotImplementedError:
-        raise InputError(f"The layer {layer.name!r} cannot be copied. Give its class a get_config.") from None
+    config = layer.get_config()
     zeros = {key: "zeros" for key in config if key.endswith("_initializer")}
     kind = GroupedConv2D if type(layer) is layers.Conv2D and layer.groups > 1 else type(layer)  # needs no XLA
     return kind.from_config({**config, **zeros, **changes})

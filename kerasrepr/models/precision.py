@@ -58,6 +58,12 @@ def set_precision(model: keras.Model, precision: str) -> None:
         layer.dtype_policy = POLICIES[chosen]
 
 
+def is_foreign(layer: keras.Layer) -> bool:
+    """Return whether a layer runs someone's own code."""
+    package = type(layer).__module__.partition(".")[0]
+    return package not in ("keras", "kerasrepr") or isinstance(layer, keras.layers.Lambda)
+
+
 def layer_precisions(model: keras.Model, precision: str) -> dict[keras.Layer, str]:
     """Return the precision that `set_precision` gives each layer."""
     layers, chosen = list(all_layers(model)), {}
@@ -66,8 +72,6 @@ def layer_precisions(model: keras.Model, precision: str) -> dict[keras.Layer, st
     stop = weighted[-1] if classifies and weighted else len(layers)
     for index, layer in enumerate(layers):
         softmax = getattr(layer, "activation", None) is keras.activations.softmax
-        package = type(layer).__module__.partition(".")[0]
-        foreign = package not in ("keras", "kerasrepr") or isinstance(layer, keras.layers.Lambda)
-        exact = index >= stop or softmax or foreign or getattr(layer, "keep_float32", False)
+        exact = index >= stop or softmax or is_foreign(layer) or getattr(layer, "keep_float32", False)
         chosen[layer] = "float32" if exact else precision
     return chosen

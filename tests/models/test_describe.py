@@ -8,9 +8,11 @@ from keras import layers
 from PIL import Image
 from scipy.special import expit
 
+from kerasrepr import explain
 from kerasrepr.data import load_images
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation import evaluate, features, probabilities
+from kerasrepr.export import export_model
 from kerasrepr.models import LeNet5, as_classifier, load_model, model_info, update_info
 
 
@@ -48,8 +50,8 @@ def test_a_grey_model_gets_pillows_grey(images, tmp_path):
 
 
 class Subclassed(keras.Model):
-    def __init__(self, **kwargs):
-        super().__init__(**kwargs)
+    def __init__(self):
+        super().__init__()
         self.dense = layers.Dense(3, "softmax")
 
     def call(self, x):
@@ -82,9 +84,15 @@ def test_code_that_assumes_float32_keeps_it(images, pixels):
     np.testing.assert_allclose(found, own(pixels), atol=0.02)
 
 
-def test_a_layer_that_cannot_be_copied_is_named(images):
-    with pytest.raises(InputError, match=r"'mine'.*get_config"):
-        probabilities(as_classifier(pooled(Scale(np.ones(3), name="mine")), "abc"), images)
+def test_layers_without_a_config_are_explained_and_exported_untouched(images, pixels, tmp_path):
+    own = keras.Sequential([keras.Input((32, 32, 3)), Scale(np.full(3, 0.01), name="mine"), Subclassed()])
+    model, expected = as_classifier(own, "abc"), own(pixels).numpy()
+    (found,) = explain(model, images.paths[0])
+    assert found.probability == pytest.approx(expected[0].max(), abs=1e-5)
+    served = tf.saved_model.load(export_model(model, tmp_path).folder)
+    answer = served.signatures["pixels"](tf.constant(pixels.astype("uint8")))
+    np.testing.assert_allclose(answer["probabilities"], expected, atol=1e-5)
+    assert own.layers[0].name == "mine"
 
 
 def test_a_model_that_takes_other_images_than_its_rule_cuts_is_refused(images):

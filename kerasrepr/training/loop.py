@@ -151,7 +151,6 @@ def _prepared(model: keras.Model, recipe: Recipe, precision: str) -> Iterator[No
 def _compile(
     model: keras.Model, recipe: Recipe, steps: int, devices: Devices, precision: str, new: Collection[str]
 ) -> None:
-    boosted = [weight for layer in all_layers(model) if layer.name in new for weight in layer.weights]
     optimizer = Momentum(
         Schedule(recipe, steps),
         recipe.momentum,
@@ -160,7 +159,7 @@ def _compile(
         muon_ratio=recipe.muon_rate / recipe.rate,
         muon_decay=recipe.muon_decay,
         muon_dtype="bfloat16" if precision == "bfloat16" else "float32",
-        boosts={id(weight): recipe.new_rate for weight in boosted},
+        boosts=_boosts(model, recipe, new) if new else None,
         use_ema=recipe.average > 0,
         ema_momentum=max(0.0, min(recipe.average, 1 - 20 / steps)),  # a short run must forget its start
     )
@@ -171,3 +170,19 @@ def _compile(
         jit_compile=devices.compiles,
     )
     model.optimizer.build(model.trainable_variables)
+
+
+def _boosts(model: keras.Model, recipe: Recipe, new: Collection[str]) -> dict[int, float]:
+    """Return the multipliers of the rate in fine-tuning, by each variable's `id`.
+
+    Muon's steps have a fixed length, and some published kernels are ten times as long as He's, whose
+    filters have a squared length of 2. So each trained kernel's rate follows its length.
+    """
+    boosts = {}
+    for layer in all_layers(model):
+        for weight in layer.weights:
+            if layer.name in new:
+                boosts[id(weight)] = recipe.new_rate
+            elif recipe.muon_rate and weight.ndim == 4:
+                boosts[id(weight)] = math.sqrt(np.square(weight.numpy()).sum() / weight.shape[-1] / 2)
+    return boosts

@@ -192,6 +192,18 @@ def test_new_layers_move_ten_times_as_far(colours):
     np.testing.assert_allclose(np.divide(*moves[::-1]), [1] * 6 + [10] * 2 + [1] * 2, rtol=1e-2)
 
 
+def test_fine_tuning_moves_a_kernel_by_the_same_share_whatever_its_size(colours):
+    shares = []
+    for size in (1, 8):
+        model = LeNet5(classes=3)
+        kernel = model.get_layer("c1").kernel
+        kernel.assign(before := size * kernel.numpy())
+        recipe = Recipe(epochs=1, batch_size=72, muon_rate=0.01)
+        fit(model, load_images(colours), recipe, new_layers=("predictions",), precision="float32")
+        shares.append(np.linalg.norm(kernel.numpy() - before) / np.linalg.norm(before))
+    assert shares[1] == pytest.approx(shares[0], rel=0.4)
+
+
 @pytest.mark.parametrize(("policy", "changes"), [("frozen", False), ("update", True)])
 def test_the_batch_norm_policy_is_kept(colours, policy, changes):
     import keras

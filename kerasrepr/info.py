@@ -60,7 +60,8 @@ class ModelInfo:
         pretrained_on: The public data set behind published weights, such as "imagenet".
         options: The builder's arguments that shaped the body, such as `small`, as (name, value) pairs.
         merged: The source's classes that a study joined under another name, as (class, output) pairs.
-        precision: What "auto" means for this model. A study's is "float32", in which it was scored.
+        precision: What "auto" means for this model. It is "float32" for a study's, which was scored in
+            that, and for someone's own, which may not tolerate less.
     """
 
     rule: ResizeRule

@@ -68,7 +68,7 @@ class CodeDistances(keras.layers.Layer):
         self.codes.assign(codes)
 
     def call(self, x: Tensor) -> Tensor:
-        return -ops.sum(ops.square(x[:, None] - self.codes), axis=-1)
+        return -ops.sum(ops.square(x[..., None, :] - self.codes), axis=-1)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "classes": self.classes}

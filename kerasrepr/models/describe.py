@@ -68,7 +68,7 @@ def as_classifier(
     """
     names, (height, width, channels) = _names(class_names), _input_shape(model, image_size)
     rule = ResizeRule((height, width), resize, interpolation)
-    info = ModelInfo(rule, class_names=names, logits=logits, mirror=mirror)
+    info = ModelInfo(rule, class_names=names, logits=logits, mirror=mirror, precision="float32")
     images = keras.Input((height, width, 3), name="images")
     x = ImageInput(info, mean, std, bgr, name="input")(images)
     output, *others = keras.tree.flatten(model(x if channels == 3 else ops.image.rgb_to_grayscale(x)))

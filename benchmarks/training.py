@@ -15,8 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-# Input side and batch. At 128, TensorFlow's float32 gradient of conv1 would cripple the stock peer.
-NETWORKS = {"alexnet": (227, 64), "resnet50": (224, 32)}
+NETWORKS = {"alexnet": (227, 128), "resnet50": (224, 32)}  # input side, batch
 RATE = 0.001
 
 
@@ -63,7 +62,9 @@ def stock_keras(network, folder):
     if network == "resnet50":
         x = keras.applications.ResNet50(weights=None, classes=classes)(x)
     else:
-        x = norm_and_pool(layers.Conv2D(96, 11, 4, activation="relu")(x))
+        # On all 128 images at once, TensorFlow's float32 gradient of this layer takes over a minute.
+        conv1 = layers.Conv2D(96, 11, 4, activation="relu")
+        x = layers.concatenate([norm_and_pool(conv1(half)) for half in keras.ops.split(x, 2)], axis=0)
         x = norm_and_pool(conv(x, 256, 5, groups=2))
         x = conv(conv(conv(x, 384, 3), 384, 3, groups=2), 256, 3, groups=2)
         x = layers.Flatten()(layers.MaxPooling2D(3, 2)(x))
@@ -93,8 +94,17 @@ def tuned_pytorch(network, folder, compiled=False):
     def conv(*arguments, **options):
         return nn.Conv2d(*arguments, **options), nn.ReLU(inplace=True)
 
+    class Norm(nn.Module):
+        """LRN as kerasrepr computes it, since `nn.LocalResponseNorm` is very slow in this layout."""
+
+        def forward(self, x):
+            channel = torch.arange(x.shape[1])
+            band = 1e-4 * ((channel[:, None] - channel).abs() <= 2)
+            root = (2 + nn.functional.conv2d(x * x, band[..., None, None])).rsqrt()
+            return x * root * root.sqrt()
+
     def norm_and_pool():
-        return nn.LocalResponseNorm(5, 5e-4, 0.75, 2.0), nn.MaxPool2d(3, 2)
+        return Norm(), nn.MaxPool2d(3, 2)
 
     if network == "resnet50":
         model = models.resnet50(num_classes=len(images.classes))
@@ -142,7 +152,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--network", choices=NETWORKS, default="alexnet")
-    parser.add_argument("--steps", type=int, default=10, help="per epoch")
+    parser.add_argument("--steps", type=int, default=6, help="per epoch")
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--contender", choices=CONTENDERS, help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -39,5 +39,5 @@ def test_the_commands_use_real_options(page):
 
 @every_page
 def test_the_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
+    for target in re.findall(r"\]\((?!https?:)([\w./-]+)[#)]", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target

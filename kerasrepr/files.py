@@ -51,7 +51,7 @@ def atomic(path: StrPath) -> Iterator[Path]:
 def claim(folder: Path) -> Iterator[None]:
     """Create `folder` and keep other kerasrepr processes out of it."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:
         lock.acquire()
     except filelock.Timeout:

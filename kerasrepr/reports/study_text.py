@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kerasrepr.data.wording import count
+from kerasrepr.data.wording import count, some
 
 Results = Mapping[str, Any]
 
@@ -71,7 +71,30 @@ def warnings_for(results: Results) -> list[str]:
         )
     if methods["auto"]["intervals"]["auc"][0] <= 0.5:
         warnings.append("The model is not clearly better than chance: the interval of its AUC reaches 0.5.")
+    if "test" in results:
+        sizes = zip(results["classes"], results["test"]["audit"]["counts"], strict=True)
+        if missing := [name for name, size in sizes if not size]:
+            warnings.append(
+                f"The outside set has no image of {some(missing)}, so the scores that need one are n/a."
+            )
     return warnings
+
+
+def outside_set(results: Results) -> str:
+    """Say what the outside set holds, and how far it is known to be independent."""
+    audit = results["test"]["audit"]
+    sentences = [f"The outside set held {_composition(results, audit)}."]
+    sentences += [f"We excluded a further {count(n)} ({reason})." for reason, n in audit["excluded"].items()]
+    if audit["without_group"] or results["audit"]["without_group"]:
+        sentences.append(
+            "It may share patients with the study, because some images had no patient identifier."
+        )
+    return " ".join(sentences)
+
+
+def _composition(results: Results, audit: Results) -> str:
+    sizes = zip(results["classes"], audit["counts"], strict=True)
+    return f"{count(audit['images'])} ({'; '.join(f'{name}: {size:,}' for name, size in sizes)})"
 
 
 def methods_paragraph(results: Results) -> str:
@@ -81,10 +104,7 @@ def methods_paragraph(results: Results) -> str:
 
 def _data(results: Results) -> list[str]:
     audit, settings = results["audit"], results["settings"]
-    sizes = "; ".join(
-        f"{name}: {size:,}" for name, size in zip(results["classes"], audit["counts"], strict=True)
-    )
-    sentences = [f"We analysed {count(audit['images'])} ({sizes})."]
+    sentences = [f"We analysed {_composition(results, audit)}."]
     sentences += [f"We excluded {count(size)} ({reason})." for reason, size in audit["excluded"].items()]
     if "supplied_splits" in audit:
         sentences.append("The supplied splits were pooled.")
@@ -135,11 +155,12 @@ def _procedure(results: Results) -> list[str]:
 def _statistics(results: Results) -> list[str]:
     sentences = [
         "Scores were computed from the pooled held-out predictions of each repeat and averaged; "
-        "95% intervals are percentiles of 1,000 bootstrap resamples of whole groups."
+        "95% intervals are percentiles of 1,000 bootstrap resamples of whole groups, "
+        "or exact binomial bounds for a score of 0% or 100%."
     ]
     if "test" in results:
-        sentences.append(
-            "The pipeline was then refitted on all images and applied once, unchanged, to an outside set of "
-            f"{count(results['test']['audit']['images'])}."
-        )
+        sentences += [
+            "The pipeline was then refitted on all images and applied once, unchanged, to an outside set.",
+            outside_set(results),
+        ]
     return [*sentences, f"The analysis used kerasrepr {results['versions']['kerasrepr']}."]

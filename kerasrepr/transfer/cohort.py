@@ -1,6 +1,7 @@
 """Which images a study uses, under which labels, and which of them belong together."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +18,14 @@ from kerasrepr.transfer.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-HEALTHY = frozenset("0 0.0 absent benign control false healthy negative nevus no normal".split())  # noqa: SIM905
+HEALTHY = re.compile(
+    r"0(\.0)?$|(absent|benign|controls?|false|healthy|negative|nevus|no[nt]?|normal)(?![a-z])", re.IGNORECASE
+)
+"""How the name of a class without the disease starts."""
+
+LEAST_GROUPS = 3
+"""Of each class: one to test on, one to tune on and one to fit."""
+
 FORMATS = ("jpeg", "png", "bmp", "tiff")
 
 
@@ -82,7 +90,7 @@ def define_task(images: ImageSet, positive: Sequence[str]) -> dict[str, str]:
         return {name: name for name in names}
     if not asked:
         ranked = sorted(
-            zip(names, images.counts(), strict=True), key=lambda c: (c[0].lower() not in HEALTHY, -c[1])
+            zip(names, images.counts(), strict=True), key=lambda c: (not HEALTHY.match(c[0]), -c[1])
         )
         asked = [ranked[-1][0]]
         logger.info("Taking %r as the positive class. --positive chooses another.", asked[0])
@@ -129,14 +137,25 @@ def require_every_class(cohort: Cohort) -> None:
         raise InputError(
             f"No image of {some(lost)} remains. Run `kerasrepr inspect` on the source to see why."
         )
+    for label, name in enumerate(images.class_names):
+        if (groups := len(np.unique(cohort.clusters[images.labels == label]))) < LEAST_GROUPS:
+            raise InputError(
+                f"A study needs {LEAST_GROUPS} independent groups in each class, and class {name!r} has "
+                f"{groups} (copies of an image count as one). "
+                "Add images, or merge or drop the class with --label-map."
+            )
 
 
 def admit_outside(source: ImageSet, inside: Cohort, task: Mapping[str, str], settings: Settings) -> Cohort:
     """Audit an outside test set, and leave out what shares a copy or a group with the study's images."""
     if len(test := source.split("test")):
         logger.info("Using the test split of %s as the outside set.", source.name)
-        source = test
-    outside = admit(source, task, settings)
+    outside = admit(test if len(test) else source, task, settings)
+    if len(test):
+        others = [(path, "not in the test split") for path in source.paths[source.splits != "test"]]
+        outside = replace(outside, excluded=others + outside.excluded)
+    if not len(outside.images):
+        raise InputError(f"No image of {source.name} remains. Run `kerasrepr inspect` on it to see why.")
     sets = (inside.images, outside.images)
     both = ImageSet(
         "both sets",

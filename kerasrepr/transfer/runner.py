@@ -73,6 +73,11 @@ def study(
     """
     source = load_images(data)
     settings = Settings(**options).resolved(source)
+    if settings.anonymous and reference is not None:
+        raise InputError(
+            "--reference puts photographs in the report, and --anonymous allows none. "
+            "Leave it out, and pass it to `kerasrepr explain` afterwards."
+        )
     task = define_task(source, settings.positive)
     classes = len(set(task.values()))
     _check_size(source, classes)
@@ -217,6 +222,8 @@ class _Work:
             scores = results.score_methods(outside, answers, self.settings)["auto"]
             self.record["test"] = {**scores, "audit": outside.to_json()}
             folder.write_predictions(self.place / "test_predictions.csv", outside, answers)
+        else:  # an interrupted attempt may have had one
+            (self.place / "test_predictions.csv").unlink(missing_ok=True)
 
     def report(self, reference: ImageSet | None) -> Study:
         cohort, settings, shares = self.cohort, self.settings, self.record["model"]["shares"]

@@ -57,7 +57,8 @@ class Scorer:
             parts = [self.rates(answers, weights) for weights in self._resamples()]
             drawn = {key: np.concatenate([part[key] for part in parts]) for key in scores}
             summary: dict[str, Any] = {key: _number(value[0]) for key, value in scores.items()}
-            summary["intervals"] = {key: self._interval(key, values) for key, values in drawn.items()}
+            classes = answers.probabilities.shape[-1]
+            summary["intervals"] = {key: self._interval(key, drawn[key], classes) for key in drawn}
             if folds is not None:
                 summary["fold_spread"] = self._spread(answers, folds)
             if first:
@@ -96,11 +97,10 @@ class Scorer:
             "balanced_accuracy": recall.mean(axis=1),
             "sensitivity": recall[:, judged].mean(axis=1),
             "specificity": rejected[:, judged].mean(axis=1),
-            "f1": (2 * hits / (actual + claimed))[:, judged].mean(axis=1),
+            "f1": (2 * recall * actual / (actual + claimed))[:, judged].mean(axis=1),
             "auc": np.mean([np.trapezoid(true, false, axis=1) for false, true in curves], axis=0),
             "sensitivity_at_specificity": np.mean(
-                [(true * (false <= 1 - self.specificity + 1e-9)).max(axis=1) for false, true in curves],
-                axis=0,
+                [_sensitivity_at(self.specificity, *curve) for curve in curves], axis=0
             ),
         }
         if len(classes) == 2:
@@ -117,13 +117,17 @@ class Scorer:
         for _ in range(RESAMPLES // 100):
             yield rng.multinomial(count, np.full(count, 1 / count), size=100)[:, owners].astype(float)
 
-    def _interval(self, key: str, drawn: np.ndarray) -> list[float] | None:
+    def _interval(self, key: str, drawn: np.ndarray, classes: int) -> list[float] | None:
         interval = _percentiles(drawn)
-        if interval and interval[0] > 1 - 1e-9:
-            # No resample can hold an error that the sample lacks. Use the exact bound for no errors.
-            sizes = [len(np.unique(self.groups[self.labels == label])) for label in np.unique(self.labels)]
-            return [0.025 ** (1 / (sum(sizes) if key == "accuracy" else min(sizes))), 1.0]
-        return interval
+        if not interval or (interval[0] < 1 - 1e-9 and interval[1] > 1e-9):
+            return interval
+        # No resample can hold an error, or a hit, that the sample lacks. Use the exact bound for none.
+        sizes = [len(np.unique(self.groups[self.labels == label])) for label in np.unique(self.labels)]
+        trials = {"accuracy": len(np.unique(self.groups))}
+        if classes == 2:
+            trials |= {"specificity": sizes[0], "sensitivity": sizes[-1]}
+        bound = 0.025 ** (1 / trials.get(key, min(sizes)))
+        return [bound, 1.0] if interval[0] > 0.5 else [0.0, 1 - bound]
 
     def _spread(self, answers: Predictions, folds: np.ndarray) -> dict[str, float | None]:
         """Return each rate's standard deviation over the test folds."""
@@ -174,6 +178,11 @@ def _roc(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[np
         return reached / reached[:, -1:]
 
     return rate(~truth), rate(truth)
+
+
+def _sensitivity_at(specificity: float, false: np.ndarray, true: np.ndarray) -> np.ndarray:
+    best = (true * (false <= 1 - specificity + 1e-9)).max(axis=1)
+    return np.where(np.isnan(false[:, -1]), np.nan, best)
 
 
 def _percentiles(drawn: np.ndarray) -> list[float] | None:

@@ -12,6 +12,7 @@ from PIL import Image
 import kerasrepr
 from kerasrepr.errors import InputError
 from kerasrepr.models import AlexNet, ResNet20, update_info
+from kerasrepr.reports.study import Gallery, write_report
 from kerasrepr.transfer import Study, methods, networks
 
 NAMES = {"blue": "<script>", "green": "plain", "red": "=1+1"}
@@ -118,9 +119,29 @@ def test_names_stay_text_and_the_report_stands_alone(done):
         "Sample segmentations",
     ):
         assert words in page
-    assert "could not be verified" not in page
+    assert "could not be verified" not in page and "may share patients" not in page
     for name in ("predictions.csv", "test_predictions.csv", "split.csv"):
         assert not any(cell.startswith("=") for row in rows_of(done.folder / name) for cell in row.values())
+
+
+@pytest.mark.parametrize(("layer", "doubted"), [("stage1", True), ("stage3", False)])
+def test_the_report_doubts_the_similes_of_an_early_layer(layer, doubted, done, tmp_path):
+    similes = [{**simile, "layer": layer} for simile in done.results["similes"]]
+    write_report(tmp_path, {**done.results, "similes": similes}, Gallery())
+    assert ("no better than chance" in (tmp_path / "report.html").read_text()) == doubted
+
+
+def test_an_outside_set_may_have_other_classes(cli, make_images, backbone, tmp_path):
+    inside, outside = (make_images(tmp_path / str(seed), per_class=4, seed=seed) for seed in (0, 1))
+    (outside / "red").rename(outside / "pink")
+    (inside / "blue").rename(inside / "navy")
+    (tmp_path / "map.csv").write_text("from,to\npink,\nnavy,blue\n")
+    data = "--data", inside, "--test", outside, "--label-map", tmp_path / "map.csv", "--backbone", backbone
+    quick = "--methods", "auto", "--folds", 2, "--repeats", 1, "--no-turns"
+    result = cli("study", *data, *quick, "--out", tmp_path / "study")
+    assert "The outside set has no image of 'red'" in result.stderr
+    page = (tmp_path / "study/report.html").read_text()
+    assert "8 images (blue: 4; green: 4; red: 0)" in page and "may share patients" in page
 
 
 def test_a_finished_study_and_a_run_are_never_overwritten(done, colours, backbone, tmp_path):
@@ -150,7 +171,9 @@ def test_an_interrupted_anonymous_study_continues(tables, backbone, tmp_path, mo
     with pytest.raises(InputError, match="differs in: folds"):
         run(folds=3)
     limit = 99
+    (tmp_path / "test_predictions.csv").touch()
     assert run(folds=4).results["classes"] == sorted(NAMES.values())
+    assert not (tmp_path / "test_predictions.csv").exists()
     assert sorted(fitted) == ["auto"] * 4 + ["shortcut"] * 4
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page and "Grouping was off" in page
@@ -164,6 +187,7 @@ def test_an_interrupted_anonymous_study_continues(tables, backbone, tmp_path, mo
         (["--folds", 20], "Use --folds 7"),
         (["--protocol", "paper"], "needs pool5, fc6 and fc7"),
         (["--by", "age"], "extra columns: site"),
+        (["--anonymous", "--reference", "photos"], "--anonymous allows none"),
         (["--prevalence", 5], "0.05 for 5%"),
     ],
 )

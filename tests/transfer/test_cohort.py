@@ -8,7 +8,7 @@ from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.imageset import texts
 from kerasrepr.errors import InputError
 from kerasrepr.transfer import Settings
-from kerasrepr.transfer.cohort import admit, admit_outside, define_task
+from kerasrepr.transfer.cohort import admit, admit_outside, define_task, require_every_class
 from kerasrepr.transfer.settings import SVM_IMAGES, choose_methods
 
 
@@ -26,6 +26,8 @@ def labelled(**counts):
         ({"a, b": 1, "c": 1}, ["a, b"], ["c", "a, b"]),
         ({"ulcer": 9, "cyst": 2}, [], ["ulcer", "cyst"]),
         ({"Normal": 2, "Effusion": 9}, [], ["Normal", "Effusion"]),
+        ({"no_tumor": 2, "tumor": 9}, [], ["no_tumor", "tumor"]),
+        ({"Non-cancer": 2, "nodule": 9}, [], ["Non-cancer", "nodule"]),
     ],
 )
 def test_the_positive_class_comes_second(counts, positive, expected):
@@ -78,6 +80,21 @@ def test_supplied_splits_are_audited(make_images, tmp_path):
     images = load_images(tmp_path)
     facts = admit(images, define_task(images, []), Settings()).facts
     assert (facts["supplied_splits"], facts["leaking_into_training"]) == ({"train": 6, "test": 4}, 1)
+
+
+def test_an_outside_sets_other_splits_are_counted_as_left_out(make_images, tmp_path):
+    inside = load_images(make_images(tmp_path / "in", per_class=2))
+    make_images(tmp_path / "out/train", per_class=2, seed=1)
+    make_images(tmp_path / "out/test", per_class=1, seed=2)
+    task = define_task(inside, [])
+    outside = admit_outside(load_images(tmp_path / "out"), admit(inside, task, Settings()), task, Settings())
+    assert (len(outside.images), outside.to_json()["excluded"]) == (3, {"not in the test split": 6})
+
+
+def test_a_class_of_two_is_not_sent_to_other_fold_counts(make_images, tmp_path):
+    images = load_images(make_images(tmp_path, per_class=2))
+    with pytest.raises(InputError, match=r"needs 3 independent groups.*'blue' has 2.*Add images"):
+        require_every_class(admit(images, define_task(images, []), Settings()))
 
 
 def test_methods_follow_the_data():

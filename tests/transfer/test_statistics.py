@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn import metrics
 
 from kerasrepr.transfer.statistics import Predictions, Scorer
@@ -83,3 +84,16 @@ def test_a_set_without_positives_has_no_sensitivity():
     found = summary(np.zeros(10, int), np.arange(10), answers(np.arange(10) % 2))
     assert found["sensitivity"] is found["auc"] is found["intervals"]["auc"] is None
     assert 0 < found["specificity"] < 1
+    assert found["f1"] is None
+
+
+def test_a_set_without_negatives_has_no_point_on_the_roc_curve():
+    found = summary(np.ones(10, int), np.arange(10), answers(np.arange(10) % 2))
+    assert found["sensitivity_at_specificity"] is None
+
+
+def test_exact_bounds_count_the_class_that_the_rate_is_about():
+    labels, decided = np.repeat([0, 1], [50, 2]), np.zeros(52, int)
+    found = summary(labels, np.arange(52), Predictions(decided[None], np.eye(2)[decided][None]))
+    for key, hits, trials in [("sensitivity", 0, 2), ("specificity", 50, 50)]:
+        assert found["intervals"][key] == pytest.approx(list(binomtest(hits, trials).proportion_ci()))

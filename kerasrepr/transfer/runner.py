@@ -11,7 +11,7 @@ import sklearn
 
 from kerasrepr import __version__
 from kerasrepr.data import ImageSet, load_images, splits
-from kerasrepr.data.audit import fingerprint
+from kerasrepr.data.audit import digest, fingerprint
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, atomic, claim
 from kerasrepr.models import load_model
@@ -138,7 +138,12 @@ class _Work:
         plan = {name: getattr(settings, name) for name in decisive}
         plan["recipe"] = {name: str(value) for name, value in settings.recipe.items()}
         data = fingerprint(images, cohort.digests)
-        finished = folder.begin(place, {**plan, "data": data, "backbone": extractor.key})
+        inputs = {"data": data, "backbone": extractor.key}
+        if images.masks is not None and "handcrafted-mask" in settings.methods:
+            inputs["masks"] = fingerprint(
+                images, np.array([digest(images.read(mask)) for mask in images.masks])
+            )
+        finished = folder.begin(place, {**plan, **inputs})
         if weights is not backbone and "fine-tune" in self.networks:
             extractor.backbone.save(weights)
         self.validation = CrossValidation(images, cohort.clusters, self.folds, finished)

@@ -181,6 +181,20 @@ def test_an_interrupted_anonymous_study_continues(tables, backbone, tmp_path, mo
     assert not any("<script" in file.read_text() for file in tmp_path.glob("figures/*.svg"))
 
 
+def test_a_study_does_not_continue_with_other_masks(tables, backbone, tmp_path, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    data = shutil.copytree(tables, tmp_path / "data")
+    options = {"backbone": backbone, "methods": "handcrafted-mask", "folds": 2, "repeats": 1, "turns": False}
+    monkeypatch.setattr("kerasrepr.transfer.folder.finish", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        kerasrepr.study(data / "inside.csv", tmp_path / "study", **options)
+    Image.fromarray(np.pad(np.ones((8, 8), "uint8"), 12)).save(data / "mask.png")
+    with pytest.raises(InputError, match="differs in: masks"):
+        kerasrepr.study(data / "inside.csv", tmp_path / "study", **options)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

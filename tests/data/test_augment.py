@@ -64,13 +64,15 @@ def test_colour_noise_is_the_papers():
         np.testing.assert_allclose(image, np.clip(original + axes @ alpha, 0, 255), atol=0.5)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, 5])
-def test_mixed_targets_follow_the_pixels(seed):
-    batch = np.stack([np.full((16, 16, 3), value, "uint8") for value in (0, 200)])
-    targets = np.eye(2, dtype="float32")
-    augment.mix(batch, targets, rng(seed))
-    assert 0 < targets[0, 1] < 1
-    np.testing.assert_allclose(batch.mean(axis=(1, 2, 3)), targets @ [0, 200], atol=0.6)
+def test_mixed_targets_follow_the_pixels():
+    shares = []
+    for seed in range(40):
+        batch = np.stack([np.full((16, 16, 3), value, "uint8") for value in (0, 200)])
+        targets = np.eye(2, dtype="float32")
+        augment.mix(batch, targets, rng(seed))
+        np.testing.assert_allclose(batch.mean(axis=(1, 2, 3)), targets @ [0, 200], atol=0.6)
+        shares.append(targets[0, 1])
+    assert np.quantile(shares, [0.25, 0.5, 0.75]) == pytest.approx([0.25, 0.5, 0.75], abs=0.15)
 
 
 def test_distortion_and_erasing_touch_their_share_of_images():

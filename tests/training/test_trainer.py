@@ -218,6 +218,21 @@ def test_the_batch_norm_policy_is_kept(colours, policy, changes):
     assert norm.moving_mean.numpy().any() == changes
 
 
+def test_a_plateau_lowers_the_rate_of_the_steps_after_it(colours, monkeypatch):
+    monkeypatch.setattr("kerasrepr.training.supervisor.plateaus", lambda accuracies: 2)
+    images, start = load_images(colours), LeNet5(classes=3).get_weights()
+
+    def last_bias(**changes):
+        model = LeNet5(classes=3)
+        model.set_weights(start)
+        fit(model, images, Recipe(batch_size=72, rate=0.1, momentum=0, **changes), precision="float32")
+        return model.get_weights()[-1]
+
+    before = last_bias(epochs=1, schedule="step")
+    steady, dropped = (last_bias(epochs=2, schedule=name) - before for name in ("step", "plateau"))
+    np.testing.assert_allclose(dropped, steady / 100, rtol=0.01, atol=1e-8)
+
+
 def test_float16_trains_with_loss_scaling(colours):
     history = fit(
         LeNet5(classes=3), load_images(colours), Recipe(epochs=3, batch_size=12), precision="float16"

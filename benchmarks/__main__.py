@@ -1,0 +1,49 @@
+"""The benchmark command. A job is a module here with `measure(bench, **options)`, which yields table rows."""
+
+import importlib
+import inspect
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks import tables
+from benchmarks.harness import Bench
+
+JOBS = ("training", "accuracy", "commands", "inference", "evaluation", "study", "audit", "scale")
+
+
+@click.command(epilog=f"Jobs: {', '.join(JOBS)}. By default, all of them.")
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("words", nargs=-1, metavar="[JOB]... [NAME=VALUE]...")
+@click.option("--peer-python", default=sys.executable, help="An interpreter with torchvision and timm.")
+@click.option("--dry-run", is_flag=True, help="Print the tables, and leave the docs alone.")
+def main(data, words, peer_python, dry_run):
+    """Run kerasrepr and its peers in turn, and rewrite each job's table in the docs.
+
+    DATA holds the public data sets by name. NAME=VALUE goes to the jobs that have such an option, and then
+    the rows that are not measured again stay in their tables.
+    """
+    options = dict(word.split("=", 1) for word in words if "=" in word)
+    names = [word for word in words if "=" not in word] or JOBS
+    if strange := set(names) - set(JOBS):
+        raise click.UsageError(f"No such job: {', '.join(strange)}. Choose from: {', '.join(JOBS)}.")
+    jobs = {name: importlib.import_module(f"benchmarks.{name}").measure for name in names}
+    known = {name: list(inspect.signature(measure).parameters)[1:] for name, measure in jobs.items()}
+    if strange := set(options).difference(*known.values()):
+        raise click.UsageError(f"No such option: {', '.join(strange)}. The jobs take: {known}.")
+
+    for name, measure in jobs.items():
+        own, rows = {option: options[option] for option in known[name] if option in options}, []
+        with tempfile.TemporaryDirectory() as scratch:
+            for row in measure(Bench(data.resolve(), peer_python, Path(scratch)), **own):
+                print(*row.values(), sep=" | ", file=sys.stderr)
+                rows.append(row)
+        print(f"\n{name}\n{tables.markdown(rows)}", flush=True)
+        if not dry_run and not tables.rewrite(name, rows, keep_others=bool(own)):
+            print(f"No page in docs/ has <!-- benchmark: {name} --> and <!-- end -->.", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -23,9 +23,14 @@ _ODD_BYTES = "backslashreplace"  # a file name need not be valid Unicode
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
+def caching_is_off() -> bool:
+    return os.environ.get("KERASREPR_CACHE", "").strip().lower() in ("off", "0", "no", "none", "false")
+
+
 def cache_folder() -> Path:
     """Return where results that can be computed again are kept."""
-    return Path(os.environ.get("KERASREPR_CACHE") or platformdirs.user_cache_dir("kerasrepr"))
+    chosen = None if caching_is_off() else os.environ.get("KERASREPR_CACHE")
+    return Path(chosen or platformdirs.user_cache_dir("kerasrepr")).expanduser().absolute()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The one kind of image set that every source becomes."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,6 +30,10 @@ def split_named(text: str) -> str | None:
 
 def texts(values: Iterable[str]) -> np.ndarray:
     return np.fromiter(values, dtype=object)
+
+
+def digest(data: bytes | np.ndarray) -> str:
+    return hashlib.sha256(data.data if isinstance(data, np.ndarray) else data).hexdigest()[:32]
 
 
 def read_file(path: str) -> bytes:

@@ -27,6 +27,11 @@ class TrainingSet:
             set() if isinstance(model, keras.Model) else _training_digests(Path(model).expanduser())
         )
 
+    @property
+    def by_content(self) -> bool:
+        """Whether `holds` looks at the file's bytes."""
+        return any(self._digests)
+
     def holds(self, path: str, data: bytes) -> bool:
         if self._imagenet and _IMAGENET_TRAINING_FILE.search(path):
             return True

@@ -1,23 +1,20 @@
 """The images of a run: checked, divided and decoded, once for any number of runs."""
 
 import logging
-from collections.abc import Callable
+import math
 from contextlib import suppress
 from functools import cached_property
 
-import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import AUDIT_LIMIT, audit, fingerprint
-from kerasrepr.data.cache import PixelCache
+from kerasrepr.data.cache import PixelCache, kept_shape
 from kerasrepr.data.parallel import threaded_map
-from kerasrepr.data.resize import center_view
 from kerasrepr.data.splits import divide, per_class
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.info import ResizeRule
-from kerasrepr.models.inference import forward
 
 log = logging.getLogger(__name__)
 
@@ -37,27 +34,33 @@ class Material:
         self._prepared_for: tuple[ResizeRule, float] | None = None
 
     @cached_property
-    def typical_side(self) -> float:
-        """The median shorter side, from a sample of the images."""
-        sides = []
+    def _sample_shapes(self) -> list[tuple[int, ...]]:
+        shapes = []
         for index in np.unique(np.linspace(0, len(self.images) - 1, 25).astype(int)):
             with suppress(InputError, OSError):  # the audit names these, with all the others
-                sides.append(min(self.images.image(index).shape[:2]))
-        return float(np.median(sides or [0]))
+                shapes.append(self.images.image(index).shape[:2])
+        return shapes
+
+    @property
+    def typical_side(self) -> float:
+        """The median shorter side, from a sample of the images."""
+        return float(np.median([min(shape) for shape in self._sample_shapes] or [0]))
 
     def prepare(self, rule: ResizeRule, zoom: float, fill: bool) -> None:
         """Audit and divide the images. With `fill`, the audit's decoding also fills the cache."""
         if self._prepared_for == (rule, zoom):
             return
         images = self.images
-        self.pixels = PixelCache(images, rule, zoom)
+        areas = [math.prod(kept_shape(shape, rule, zoom)) for shape in self._sample_shapes]
+        needed = 3 * len(images) * int(np.median(areas or [0])) if fill else 0
+        self.pixels = PixelCache(images, rule, zoom, needed=needed)
 
-        def keep(index: int, image: np.ndarray) -> None:
+        def keep(index: int, image: np.ndarray, file: bytes) -> None:
             if fill and (images.splits is None or images.splits[index] == "train"):
-                self.pixels.add(index, image)
+                self.pixels.add(index, image, file)
 
         if len(images) <= AUDIT_LIMIT or self.skip_unreadable:
-            found = audit(images, visit=keep)
+            found = audit(images, keep=keep)
             self.digests, self.fingerprint = found.digests, found.fingerprint
         else:
             log.info(
@@ -80,8 +83,11 @@ class Material:
 
     def unseen(self, rows: np.ndarray, split: str, earlier: TrainingSet) -> np.ndarray:
         """Return those of `rows` that did not train the starting weights, unless that leaves none."""
-        paths = self.images.paths[rows]
-        seen = np.fromiter((earlier.holds(path, self.images.read(path)) for path in paths), bool, len(rows))
+
+        def is_seen(path: str) -> bool:
+            return earlier.holds(path, self.images.read(path) if earlier.by_content else b"")
+
+        seen = np.fromiter(threaded_map(is_seen, self.images.paths[rows], chunk=64), bool, len(rows))
         if not seen.any():
             return rows
         if seen.all():
@@ -89,28 +95,3 @@ class Material:
             return rows
         log.warning(f"Left out {seen.sum():,} of {len(rows):,} {split} images, which trained the weights.")
         return np.asarray(rows[~seen])
-
-    def validator(self, model: keras.Model, rows: np.ndarray, most: int) -> Callable[[], dict[str, float]]:
-        """Return a function that scores the model as it stands, on a fixed sample of `rows`."""
-        rows = np.random.default_rng(0).permutation(rows)[:most]
-        views = np.stack(
-            list(
-                threaded_map(
-                    lambda row: center_view(self.images.image(row), self.pixels.rule), rows, chunk=32
-                )
-            )
-        )
-        labels, call = self.images.labels[rows], forward(model)
-        size = 250 if views.shape[1] <= 64 else 50
-
-        def validate() -> dict[str, float]:
-            answers = np.concatenate(
-                [call(views[start : start + size]) for start in range(0, len(rows), size)]
-            )
-            right = np.maximum(answers[np.arange(len(rows)), labels], 1e-7)
-            return {
-                "val_loss": float(-np.log(right).mean()),
-                "val_accuracy": float((answers.argmax(axis=1) == labels).mean()),
-            }
-
-        return validate

@@ -18,6 +18,7 @@ RECIPES = ("fast", "paper", "small", "dap-paper")
 @click.option("--out", type=click.Path(file_okay=False), help="The run folder. By default runs/NAME.")
 @click.option("--recipe", type=click.Choice(RECIPES), default="fast", show_default=True, help="How to train.")
 @click.option("--head", help="gap, gmp, gap+gmp or dap, in place of the family's own classifier.")
+@click.option("--method", help="A small-sample method, such as triplet. See: kerasrepr methods")
 @training_options
 @click.option("--per-class", type=click.IntRange(1), help="Train on only this many images of each class.")
 @click.option("--seed", type=int, default=0, show_default=True)

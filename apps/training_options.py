@@ -11,7 +11,7 @@ import click
 from .options import precision_option, skip_unreadable_option
 
 _FIELDS = ("epochs", "batch_size", "rate", "mirror", "balance", "freeze", "batch_norm")
-_KEYWORDS = ("weights", "image_size", "devices", "precision", "skip_unreadable")
+_KEYWORDS = ("weights", "teacher", "target", "image_size", "devices", "precision", "skip_unreadable")
 _OPTIONS = (
     click.option("--epochs", type=click.IntRange(1), help="Passes over the training images."),
     click.option("--batch-size", type=click.IntRange(1), help="Images per step, over all devices."),
@@ -19,7 +19,11 @@ _OPTIONS = (
     click.option("--mirror/--no-mirror", default=None, help="Reflect images. On, except for digit sets."),
     click.option("--balance/--no-balance", default=None, help="Weight rare classes more."),
     click.option(
-        "--set", "others", metavar="FIELD=VALUE", multiple=True, help="Change any field of the recipe."
+        "--set",
+        "others",
+        metavar="FIELD=VALUE",
+        multiple=True,
+        help="Change a field of the recipe or method.",
     ),
     click.option("--weights", help="Fine-tune from a tag such as a1_in1k, a weights file or a run."),
     click.option("--freeze", metavar="LAYER", help="With --weights: leave layers up to this one unchanged."),
@@ -28,6 +32,8 @@ _OPTIONS = (
         type=click.Choice(["update", "frozen"]),
         help="With --weights: adapt batch norm to the new images (the default), or keep it.",
     ),
+    click.option("--teacher", metavar="MODEL", help="For distillation: the model to learn from."),
+    click.option("--target", metavar="SOURCE", help="For adaptation: unlabelled images."),
     click.option("--image-size", type=int, help="The side of the input. By default, chosen from the images."),
     click.option("--devices", help="Such as 0,1 or cpu. By default, every GPU."),
     precision_option,
@@ -55,14 +61,16 @@ def recipe_changes(assignments: tuple[str, ...]) -> dict[str, str]:
     """Read the values of --set."""
     from kerasrepr.errors import unknown
     from kerasrepr.training import Recipe
+    from kerasrepr.training.method import methods
 
-    known, changes = [field.name for field in fields(Recipe)], {}
+    records = (Recipe, *methods().values()) if assignments else ()
+    known, changes = {field.name for record in records for field in fields(record)}, {}
     for assignment in assignments:
         name, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise click.BadParameter(f"{assignment!r} is not FIELD=VALUE.", param_hint="--set")
         if (name := name.lower().replace("-", "_")) not in known:
-            raise unknown("recipe field", name, known)
+            raise unknown("field", name, sorted(known))
         changes[name] = value
     return changes
 

@@ -60,24 +60,28 @@ def crop_boxes(
 
 
 def crop(
-    images: Sequence[np.ndarray], rule: ResizeRule, how: Augmentation, rng: np.random.Generator
-) -> np.ndarray:
-    """Return one batch of randomly cropped and mirrored images."""
-    height, width = rule.crop
-    batch = np.empty((len(images), height, width, 3), np.uint8)
+    images: Sequence[np.ndarray],
+    rule: ResizeRule,
+    how: Augmentation,
+    rng: np.random.Generator,
+    batch: np.ndarray,
+) -> None:
+    """Fill a batch with randomly cropped and mirrored images, resized to its own height and width."""
+    height, width = batch.shape[1:3]
     if rule.resize is None:
-        down, across = (0, 0) if how.crop == "none" else (height // 8, width // 8)
+        rows, columns = rule.crop
+        down, across = (0, 0) if how.crop == "none" else (rows // 8, columns // 8)
         corners = rng.integers(0, (2 * down + 1, 2 * across + 1), (len(images), 2)).tolist()
         for out, image, (top, left) in zip(batch, images, corners, strict=True):
             padded = cv2.copyMakeBorder(image, down, down, across, across, cv2.BORDER_REFLECT_101)
-            out[:] = padded[top : top + height, left : left + width]
+            shifted = padded[top : top + rows, left : left + columns]
+            cv2.resize(shifted, (width, height), dst=out, interpolation=cv2.INTER_AREA)
     else:
         boxes = crop_boxes(np.array([image.shape[:2] for image in images]), rule, how, rng).tolist()
         for out, image, (top, left, rows, columns) in zip(batch, images, boxes, strict=True):
             cv2.resize(image[top : top + rows, left : left + columns], (width, height), dst=out)
     for index in _chosen(batch, 0.5 * how.mirror, rng):
         cv2.flip(batch[index], 1, dst=batch[index])
-    return batch
 
 
 def fit_color_axes(images: Iterable[np.ndarray]) -> np.ndarray:

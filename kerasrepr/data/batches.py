@@ -11,9 +11,14 @@ from kerasrepr.data.parallel import threaded_map
 COLOR_SAMPLE = 512
 """The number of training images that the colour noise is fitted to."""
 
+PART = 16
+"""A batch is augmented in independent parts of this size, so that a worker can make its share alone."""
+
 
 class Batches:
     """An endless series of full batches: one shuffle of the training images after another.
+
+    To choose the images in another way, override `indices`.
 
     Args:
         pixels: The images.
@@ -51,17 +56,36 @@ class Batches:
             [self._shuffle(int(epoch))[places[epochs == epoch]] for epoch in np.unique(epochs)]
         )
 
-    def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return uint8 images, their class probabilities and their weights."""
-        how, chosen = self.how, self.indices(step)
-        rng = np.random.default_rng([self.seed, 1, step])
-        batch = augment.crop([self.pixels[index] for index in chosen.tolist()], self.pixels.rule, how, rng)
-        targets = np.zeros((self.size, len(self.class_weights)), "float32")
-        targets[np.arange(self.size), self.pixels.images.labels[chosen]] = 1
+    def __call__(
+        self, step: int, share: slice = slice(None), shape: tuple[int, int] | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return uint8 images, their class probabilities and their weights.
+
+        Args:
+            step: The batch's number.
+            share: Make only these rows of it.
+            shape: A height and width other than the model's.
+        """
+        start, stop, _ = share.indices(self.size)
+        first = start - start % PART
+        chosen = self.indices(step)[first : stop + -stop % PART]
+        images = np.empty((len(chosen), *(shape or self.pixels.rule.crop), 3), np.uint8)
+        targets = np.zeros((len(chosen), len(self.class_weights)), "float32")
+        targets[np.arange(len(chosen)), self.pixels.images.labels[chosen]] = 1
+        for at in range(0, len(chosen), PART):
+            part = slice(at, at + PART)
+            self._augment(chosen[part], images[part], targets[part], step, (first + at) // PART)
+        images, targets = images[start - first : stop - first], targets[start - first : stop - first]
+        return images, targets, (targets * self.class_weights).sum(axis=1)
+
+    def _augment(
+        self, chosen: np.ndarray, out: np.ndarray, targets: np.ndarray, step: int, part: int
+    ) -> None:
+        how, rng = self.how, np.random.default_rng([self.seed, 1, step, part])
+        augment.crop([self.pixels[index] for index in chosen.tolist()], self.pixels.rule, how, rng, out)
         if how.color_noise:
-            augment.add_color_noise(batch, self.color_axes, how.color_noise, rng)
-        augment.distort(batch, how, rng)
-        augment.erase(batch, how.erase, rng)
-        if rng.random() < how.mix:
-            augment.mix(batch, targets, rng)
-        return batch, targets, (targets * self.class_weights).sum(axis=1)
+            augment.add_color_noise(out, self.color_axes, how.color_noise, rng)
+        augment.distort(out, how, rng)
+        augment.erase(out, how.erase, rng)
+        if how.mix and (whole := np.random.default_rng([self.seed, 2, step])).random() < how.mix:
+            augment.mix(out, targets, whole)

@@ -132,7 +132,7 @@ def compare(
             options = {**training, "head": head, "recipe": recipe, "per_class": size, "seed": seed}
             run = train(name, material, place, resume=True, **options)
             records.setdefault((size, variant), []).append(run.record)
-            RunFolder(place).checkpoint.unlink(missing_ok=True)
+            RunFolder(place).drop_checkpoints()
         first = next(iter(variants))
         counts = material.images.take(getattr(material.division, split)).counts()
         rows = [

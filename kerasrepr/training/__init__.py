@@ -2,9 +2,12 @@
 
 from kerasrepr.training.folder import Run
 from kerasrepr.training.loop import fit
+from kerasrepr.training.method import Method
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.recipes import Job, get_recipe
+from kerasrepr.training.stage import Stage
 from kerasrepr.training.supervisor import Stopped
+from kerasrepr.training.task import Task
 from kerasrepr.training.trainer import train
 
-__all__ = ["Job", "Recipe", "Run", "Stopped", "fit", "get_recipe", "train"]
+__all__ = ["Job", "Method", "Recipe", "Run", "Stage", "Stopped", "Task", "fit", "get_recipe", "train"]

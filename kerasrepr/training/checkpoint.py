@@ -23,17 +23,12 @@ class Position:
     history: list[dict[str, float]] = field(default_factory=list)
 
 
-def _variables(model: keras.Model) -> list[keras.Variable]:
-    # Unlike a `.keras` file, this flat list includes the state of the dropout layers.
-    return [*model.variables, *model.optimizer.variables]
-
-
-def save_checkpoint(path: Path, model: keras.Model, position: Position) -> None:
+def save_checkpoint(path: Path, variables: list[keras.Variable], position: Position) -> None:
     """Replace the checkpoint. If any value is not finite, raise `FloatingPointError` and keep the old one."""
     header = json.dumps({"format_version": FORMAT_VERSION, "position": asdict(position)})
     with atomic(path) as staged, zipfile.ZipFile(staged, "w") as archive:
         archive.writestr("header.json", header)
-        for index, variable in enumerate(_variables(model)):
+        for index, variable in enumerate(variables):
             value = variable.numpy()
             if not np.isfinite(value).all():
                 raise FloatingPointError(variable.path)
@@ -41,9 +36,8 @@ def save_checkpoint(path: Path, model: keras.Model, position: Position) -> None:
                 np.save(file, value)
 
 
-def load_checkpoint(path: Path, model: keras.Model) -> Position:
-    """Restore a compiled model, and return where its run stood."""
-    variables = _variables(model)
+def load_checkpoint(path: Path, variables: list[keras.Variable]) -> Position:
+    """Restore the variables, and return where their run stood."""
     try:
         with zipfile.ZipFile(path) as archive:
             header = json.loads(archive.read("header.json"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -12,13 +12,19 @@ from kerasrepr.data.parallel import cores
 from kerasrepr.errors import InputError
 from kerasrepr.layers.base import on_tensorflow
 from kerasrepr.models.precision import gpus
+from kerasrepr.training.cluster import Cluster, current_cluster
 
 
 @dataclass(frozen=True)
 class Devices:
-    """The devices of a run, by names such as "gpu:0"."""
+    """The devices of a run, by names such as "gpu:0". Each worker of a cluster has as many."""
 
     names: tuple[str, ...]
+    cluster: Cluster = field(default_factory=Cluster, compare=False)
+
+    @property
+    def replicas(self) -> int:
+        return len(self.names) * self.cluster.workers
 
     @property
     def gpus(self) -> int:
@@ -27,16 +33,31 @@ class Devices:
     @property
     def compiles(self) -> bool:
         """Whether to train through XLA, which on a CPU is slower than TensorFlow's own kernels."""
-        return keras.backend.backend() == "jax" or (self.gpus == len(self.names) == 1)
+        return keras.backend.backend() == "jax" or (self.gpus == self.replicas == 1)
 
     def scope(self) -> AbstractContextManager[Any]:
         """Return the context in which to build and train a model."""
+        if self.cluster.strategy:
+            return self.cluster.strategy.scope()
         if len(self.names) > 1:
             return _mirrored(self.names).scope()
         return nullcontext() if self.names[0] == _available()[0] else keras.device(self.names[0])
 
     def __str__(self) -> str:
-        return f"{cores()} CPU cores" if self.names == ("cpu:0",) else ", ".join(self.names)
+        own = f"{cores()} CPU cores" if self.names == ("cpu:0",) else ", ".join(self.names)
+        return own if self.cluster.workers == 1 else f"{self.cluster.workers} workers with {own} each"
+
+
+def join_devices(wanted: str | None) -> Devices:
+    """Return this worker's devices in the cluster that `TF_CONFIG` describes, or else `choose_devices`."""
+    cluster = current_cluster()
+    if cluster.workers == 1:
+        return choose_devices(wanted)
+    if wanted is not None:
+        raise InputError(
+            "Under TF_CONFIG a worker takes every GPU it sees. Set CUDA_VISIBLE_DEVICES instead."
+        )
+    return Devices(choose_devices().names, cluster)
 
 
 def choose_devices(wanted: str | Sequence[int | str] | None = None) -> Devices:
@@ -66,7 +87,9 @@ def _available() -> tuple[str, ...]:
         for gpu in tf.config.get_visible_devices("GPU"):
             with suppress(RuntimeError, ValueError):  # the calling program has already set the GPUs up
                 tf.config.experimental.set_memory_growth(gpu, True)
-        cpus = len(tf.config.list_logical_devices("CPU"))
+        cpus = len(
+            tf.config.get_logical_device_configuration(tf.config.list_physical_devices("CPU")[0]) or [0]
+        )
     return (*(f"gpu:{index}" for index in range(len(gpus()))), *(f"cpu:{index}" for index in range(cpus)))
 
 

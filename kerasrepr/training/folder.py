@@ -1,8 +1,10 @@
 """The run folder."""
 
+import json
 import platform
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ import numpy as np
 import kerasrepr
 from kerasrepr.data import ImageSet
 from kerasrepr.errors import InputError
-from kerasrepr.files import atomic, read_record, write_csv, write_json
+from kerasrepr.files import atomic, claim, read_record, write_csv, write_json
 from kerasrepr.models.loading import MODEL_FILE
 from kerasrepr.reports.curves import plot_curves
 from kerasrepr.training.recipe import Recipe
@@ -24,6 +26,7 @@ FORMAT_VERSION = 1
 PLOT_SECONDS = 30
 
 _RESULTS = ("checkpoint.npz", MODEL_FILE, "history.csv", "curves.png")
+_INPUTS = {"data": "images or labels", "target": "target images", "teacher": "teacher's weights"}
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,26 @@ class Run:
 
 
 class RunFolder:
-    """Reads and writes the files of one run. Each appears whole or not at all."""
+    """Reads and writes the files of one run. Each appears whole or not at all.
 
-    def __init__(self, path: Path, tensorboard: bool = False) -> None:
-        self.path = path
-        self.checkpoint = path / "checkpoint.npz"
+    Only the chief of a cluster `writes`.
+    """
+
+    def __init__(self, path: Path, tensorboard: bool = False, writes: bool = True) -> None:
+        self.path, self.writes = path, writes
         self._record = path / "run.json"
-        self._log_row = scalar_logger(path / "tensorboard") if tensorboard else None
+        self._log_row = scalar_logger(path / "tensorboard") if tensorboard and writes else None
         self._plotted = time.monotonic()
+
+    def claim(self) -> AbstractContextManager[None]:
+        return claim(self.path) if self.writes else nullcontext()
+
+    def checkpoint(self, stage: int = 1) -> Path:
+        return self.path / ("checkpoint.npz" if stage == 1 else f"checkpoint-{stage}.npz")
+
+    def drop_checkpoints(self) -> None:
+        for path in self.path.glob("checkpoint*.npz"):
+            path.unlink()
 
     def stored(self, resume: bool) -> dict[str, Any] | None:
         """Return the record of the run to continue, or None if there is nothing here to lose."""
@@ -69,26 +84,32 @@ class RunFolder:
         return record
 
     def resumed_recipe(
-        self, stored: Mapping[str, Any], settings: Settings, changes: Mapping[str, Any]
+        self,
+        stored: Mapping[str, Any],
+        settings: Settings,
+        options: Mapping[str, Any],
+        changes: Mapping[str, Any],
     ) -> Recipe:
         """Return the stored recipe, whatever the hardware is now. Refuse other settings, or any change."""
         self._require_same(stored["settings"], asdict(settings))
+        self._require_same(stored.get("options", {}), json.loads(json.dumps(options)))
         recipe = Recipe().changed(stored["recipe"])
         self._require_same(asdict(recipe), asdict(recipe.changed(changes)))
         return recipe
 
-    def require_same_data(self, stored: Mapping[str, Any], fingerprint: str) -> None:
-        if stored["data"]["fingerprint"] != fingerprint:
-            raise InputError(
-                f"The images or labels differ from those that the run in {self.path} began with "
-                f"({stored['data']['source']}; see its split.csv). Give the same --data, or change --out."
-            )
+    def require_same_data(self, stored: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+        for name, what in _INPUTS.items():
+            if name in record and stored[name]["fingerprint"] != record[name]["fingerprint"]:
+                raise InputError(
+                    f"The {what} differ from those that the run in {self.path} began with "
+                    f"({stored[name]['source']}). Give the same --{name}, or change --out."
+                )
 
     def _require_same(self, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         for name, value in given.items():
-            if stored[name] != value:
+            if stored.get(name) != value:
                 raise InputError(
-                    f"The run in {self.path} has {name} {stored[name]!r}, not {value!r}. "
+                    f"The run in {self.path} has {name} {stored.get(name)!r}, not {value!r}. "
                     "Resume it with the options that started it, or change --out."
                 )
 
@@ -100,7 +121,10 @@ class RunFolder:
             "backend": keras.backend.backend(),
             "python": platform.python_version(),
         }
-        write_json(self._record, {"format_version": FORMAT_VERSION, **record, "versions": versions})
+        whole = {"format_version": FORMAT_VERSION, **record, "versions": versions}
+        if not self.writes:
+            return whole
+        write_json(self._record, whole)
         return read_record(self._record, FORMAT_VERSION)
 
     def write_split(self, images: ImageSet, digests: np.ndarray, splits: Mapping[str, np.ndarray]) -> None:
@@ -109,7 +133,8 @@ class RunFolder:
             for split, chosen in splits.items()
             for row in chosen.tolist()
         )
-        write_csv(self.path / "split.csv", ("path", "label", "split", "digest"), rows)
+        if self.writes:
+            write_csv(self.path / "split.csv", ("path", "label", "split", "digest"), rows)
 
     def report(self, history: list[dict[str, float]]) -> None:
         """Record a new row of history. The plot, which is slow to draw, follows now and then."""
@@ -118,12 +143,16 @@ class RunFolder:
             self._log_row(history[-1])
 
     def write_history(self, history: list[dict[str, float]], plot: bool) -> None:
-        rows = ([round(value, 5) for value in row.values()] for row in history)
-        write_csv(self.path / "history.csv", list(history[0]), rows)
+        if not self.writes:
+            return
+        names = list(dict.fromkeys(name for row in history for name in row))
+        rows = ([round(row[name], 5) if name in row else "" for name in names] for row in history)
+        write_csv(self.path / "history.csv", names, rows)
         if plot:
             plot_curves(history, self.path / "curves.png")
             self._plotted = time.monotonic()
 
     def write_model(self, model: keras.Model) -> None:
-        with atomic(self.path / MODEL_FILE) as staged:
-            model.save(staged)
+        if self.writes:
+            with atomic(self.path / MODEL_FILE) as staged:
+                model.save(staged)

@@ -63,10 +63,17 @@ class Momentum(keras.optimizers.Optimizer):
         self.boosts = [self._boost_of(id(variable), 1.0) for variable in variables]
         self.is_kernel = [variable.name == "kernel" for variable in variables]
 
+    def finalize_variable_values(self, var_list: list[keras.Variable]) -> None:
+        """Do nothing at the end of a `fit`, since a run may be made of several."""
+
+    def adopt_average(self, variables: list[keras.Variable]) -> None:
+        """End a run: replace the variables by their moving averages, if those are kept."""
+        super().finalize_variable_values(variables)
+
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         index = self._get_variable_index(variable)
         rate = ops.cast(learning_rate, "float32") * self.rate_scale * self.boosts[index]
-        if self.muon_ratio and len(variable.shape) == 4:
+        if self.muon_ratio and self.is_kernel[index] and len(variable.shape) == 4:
             self._muon(gradient, variable, self.velocities[index], rate * self.muon_ratio)
             return
         if self.decay and self.is_kernel[index]:

@@ -1,14 +1,13 @@
 """How a model is trained, as one frozen record."""
 
 import math
-import types
-import typing
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kerasrepr.data.augment import CROPS, Augmentation
 from kerasrepr.errors import InputError, unknown
+from kerasrepr.training.fields import parse_fields
 
 _CHOICES = {
     "crop": CROPS,
@@ -19,16 +18,6 @@ _CHOICES = {
 _SHARES = ("min_area", "distort", "erase", "mix")
 _BELOW_ONE = ("momentum", "warmup", "label_smoothing", "dropout", "average")
 _AT_LEAST_ONE = ("epochs", "batch_size", "zoom")
-_TRUTH = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
 
 
 @dataclass(frozen=True)
@@ -57,6 +46,7 @@ class Recipe(Augmentation):
         new_rate: In fine-tuning, multiplies the rate of new layers.
         freeze: In fine-tuning, layers up to and including this one do not change.
         batch_norm: In fine-tuning, "update" adapts batch norm to the new images and "frozen" keeps it.
+        sizes: The run is cut into equal parts, which train at these shares of the image's side.
     """
 
     epochs: int = 12
@@ -79,8 +69,11 @@ class Recipe(Augmentation):
     new_rate: float = 10.0
     freeze: str = ""
     batch_norm: str = "update"
+    sizes: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
+        if not all(0.1 <= size <= 1 for size in self.sizes):
+            raise InputError(f"Each of sizes must be between 0.1 and 1, not {self.sizes}.")
         for name, value in vars(self).items():
             if name in _CHOICES and value not in _CHOICES[name]:
                 raise unknown(name, value, _CHOICES[name])
@@ -105,26 +98,6 @@ class Recipe(Augmentation):
 
         Unless it is given too, Muon's rate follows a change of `rate` in proportion.
         """
-        values = {name: _parse(name, value) for name, value in changes.items()}
+        values = parse_fields(self, changes, "recipe field")
         muon_rate = self.muon_rate * (values.get("rate", self.rate) / self.rate)
         return replace(self, **{"muon_rate": muon_rate, **values})
-
-
-def _parse(name: str, value: Any) -> Any:
-    kinds = {field.name: field.type for field in fields(Recipe)}
-    if name not in kinds:
-        raise unknown("recipe field", name, kinds)
-    kind: Any = kinds[name]
-    if isinstance(kind, types.UnionType):
-        if value is None:
-            return None
-        kind = typing.get_args(kind)[0]
-    try:
-        if typing.get_origin(kind) is tuple:
-            return tuple(map(float, value.split(",") if isinstance(value, str) else value))
-        return _TRUTH[str(value).lower()] if kind is bool else kind(str(value))
-    except (KeyError, TypeError, ValueError):
-        wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(
-            kind, "a list of numbers"
-        )
-        raise InputError(f"{name} must be {wanted}, not {value!r}.") from None

@@ -72,7 +72,9 @@ def _dap_paper(job: Job, batch_size: int | None) -> Recipe:
 def _fast(job: Job, batch_size: int | None) -> Recipe:
     """Muon on the convolutions, under a short triangular schedule."""
     batch = batch_size or _batch(
-        job, 256 * job.devices.gpus or (128 if job.small or job.family == "alexnet" else 64)
+        job,
+        job.devices.cluster.workers
+        * (256 * job.devices.gpus or (128 if job.small or job.family == "alexnet" else 64)),
     )
     gain = math.sqrt(min(batch, 1024) / 128) * (0.1 if job.pretrained else 1)
     least_steps = 150 if job.pretrained else 600
@@ -114,7 +116,7 @@ def _small(job: Job, batch_size: int | None) -> Recipe:
 
 def _batch(job: Job, most: int, least_batches: int = 16) -> int:
     """Return a power of two per replica that leaves an epoch enough batches."""
-    replicas = len(job.devices.names)
+    replicas = job.devices.replicas
     wanted = min(most, max(16, job.images // least_batches)) / replicas
     return int(replicas * 2 ** max(1, int(math.log2(wanted))))
 

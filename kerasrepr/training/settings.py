@@ -29,6 +29,7 @@ class Settings:
     image_size: int | None
     per_class: int | None
     seed: int
+    method: str | None = None
 
     def __post_init__(self) -> None:
         for name, value, allowed in (

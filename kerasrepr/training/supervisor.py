@@ -16,8 +16,10 @@ import keras
 from kerasrepr import progress
 from kerasrepr.errors import InputError
 from kerasrepr.training.checkpoint import Position, save_checkpoint
-from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.cluster import Cluster
+from kerasrepr.training.optimizer import Momentum
 from kerasrepr.training.schedule import plateaus
+from kerasrepr.training.stage import Stage
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +28,8 @@ TICK = 0.5
 
 REPORT_STEPS = 200
 """A run of many short epochs reports after each group of epochs that has this many steps."""
+
+_SHOWN = {"accuracy": "accuracy", "val_accuracy": "validation"}
 
 
 class Stopped(KeyboardInterrupt):
@@ -54,15 +58,28 @@ class Watch:
 
 
 class Supervisor(keras.callbacks.Callback):
-    """Looks after one call of `fit` that runs from `position` to the end, as a single Keras epoch.
+    """Looks after a stage from `position` to its end: one call of `fit`, as one Keras epoch, per image size.
 
     It works at the start of a step, since a callback at the end would wait for the device every time.
+
+    Attributes:
+        current: The steps of the present call.
     """
 
-    def __init__(self, recipe: Recipe, images: int, position: Position, watch: Watch) -> None:
+    def __init__(
+        self, stage: Stage, state: list[keras.Variable], position: Position, watch: Watch, cluster: Cluster
+    ) -> None:
         super().__init__()
-        self.recipe, self.images, self.position, self.watch = recipe, images, position, watch
-        self.first, self.steps = position.step, recipe.steps(images)
+        recipe, images = stage.recipe, stage.images
+        self.recipe, self.state, self.position, self.watch, self.cluster = (
+            recipe,
+            state,
+            position,
+            watch,
+            cluster,
+        )
+        self.first, self.steps = position.step, stage.steps
+        self.current = range(self.first, self.steps)
         group = math.ceil(REPORT_STEPS * recipe.batch_size / images) if recipe.epochs > 60 else 1
         epochs = (*range(group, recipe.epochs, group), recipe.epochs)
         self.reports = {math.ceil(epoch * images / recipe.batch_size): epoch for epoch in epochs}
@@ -84,25 +101,22 @@ class Supervisor(keras.callbacks.Callback):
 
         for number in handlers:
             signal.signal(number, hold)
+        self.ticked = self.saved = now = time.monotonic()
+        self.started, self.lap = now - self.position.seconds, (now, self.first)
         try:
             with progress.task("Training", self.steps - self.first) as self.update:
                 yield
         finally:
             restore()
 
-    def on_train_begin(self, logs: Any = None) -> None:
-        now = time.monotonic()
-        self.started = now - self.position.seconds
-        self.ticked = self.saved = now
-        self.lap = (now, self.first)
-
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self.done = self.first + batch
+        self.done = self.current[batch]
         if batch:
             self._after(self.done)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._after(self.steps)
+        self.done = self.current.stop
+        self._after(self.done)
 
     def save_last_step(self) -> None:
         """Save the state after the last whole step, when the next batch could not be made."""
@@ -116,7 +130,9 @@ class Supervisor(keras.callbacks.Callback):
         saves = self.signal_number or step == self.steps or waited >= self.watch.checkpoint_seconds
         # A large model on a small set would spend its time writing if it saved at every report.
         saves = saves or (reports and (self.save_seconds < 0.5 or waited > 20 * self.save_seconds))
-        if not (saves or reports or now - self.ticked >= TICK):
+        # Reading the metrics takes every worker, and their clocks and signals differ.
+        saves, ticks, stops = self.cluster.largest([saves, now - self.ticked >= TICK, self.signal_number])
+        if not (saves or reports or ticks):
             return
         metrics = {name: float(value) for name, value in self.model.get_metrics_result().items()}
         if not math.isfinite(metrics["loss"]):
@@ -132,28 +148,30 @@ class Supervisor(keras.callbacks.Callback):
         if reports:
             self.watch.on_report(self.position.history)
             self.lap = (time.monotonic(), step)
-        if self.signal_number:
-            raise Stopped(self.signal_number, step, self.steps)
+        if stops:
+            raise Stopped(int(stops), step, self.steps)
 
     def _report(self, step: int, metrics: dict[str, float], speed: float) -> None:
-        row = {"epoch": self.reports[step], "step": step, **metrics, **self.watch.validate()}
+        scores = self.watch.validate()
+        scores = dict(zip(scores, self.cluster.largest(list(scores.values())), strict=True))
+        row = {"epoch": self.reports[step], "step": step, **metrics, **scores}
         self.position.history.append({**row, "images_per_second": speed, "seconds": self.position.seconds})
         self.model.reset_metrics()
-        validation = f", validation {row['val_accuracy']:.1%}" if "val_accuracy" in row else ""
+        shown = "".join(f"{word} {row[name]:.1%}, " for name, word in _SHOWN.items() if name in row)
         log.info(
-            f"Epoch {row['epoch']}/{self.recipe.epochs}: loss {row['loss']:.3f}, "
-            f"accuracy {row['accuracy']:.1%}{validation}, {speed:,.0f} images/s"
+            f"Epoch {row['epoch']}/{self.recipe.epochs}: loss {row['loss']:.3f}, {shown}{speed:,.0f} images/s"
         )
-        if self.recipe.schedule == "plateau":
-            drops = plateaus([past.get("val_accuracy", past["accuracy"]) for past in self.position.history])
-            optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
-            optimizer.rate_scale.assign(self.recipe.drop_factor**drops)
+        optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
+        if self.recipe.schedule == "plateau" and isinstance(optimizer, Momentum):
+            seen = [past.get("val_accuracy", past.get("accuracy", 0)) for past in self.position.history]
+            optimizer.rate_scale.assign(self.recipe.drop_factor ** plateaus(seen))
 
     def _save(self, step: int) -> None:
         began = time.monotonic()
-        if self.watch.checkpoint:
+        # Under JAX, reading `self.model` brings the variables up to date.
+        if self.watch.checkpoint and self.cluster.index == 0 and self.model:
             try:
-                save_checkpoint(self.watch.checkpoint, self.model, self.position)
+                save_checkpoint(self.watch.checkpoint, self.state, self.position)
             except FloatingPointError:
                 raise self._diverged(step) from None
         self.saved = time.monotonic()

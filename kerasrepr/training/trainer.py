@@ -1,7 +1,8 @@
 """`train`: from a source of images to a run folder."""
 
 import logging
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +10,23 @@ import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet, digits, load_images
+from kerasrepr.data.audit import digest
 from kerasrepr.data.batches import Batches
 from kerasrepr.evaluation import probabilities
 from kerasrepr.evaluation.metrics import score
 from kerasrepr.evaluation.overlap import TrainingSet
-from kerasrepr.files import StrPath, claim
-from kerasrepr.models import get_architecture, model_info
+from kerasrepr.files import StrPath
+from kerasrepr.models import get_architecture, load_model, model_info
 from kerasrepr.models.precision import choose_precision
-from kerasrepr.training import loop
-from kerasrepr.training.devices import Devices, choose_devices
+from kerasrepr.training.devices import Devices, join_devices
 from kerasrepr.training.folder import Run, RunFolder
 from kerasrepr.training.material import Material
+from kerasrepr.training.method import Method, get_method
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.settings import Settings
-from kerasrepr.training.supervisor import Watch
+from kerasrepr.training.target import Target
+from kerasrepr.training.task import Task
+from kerasrepr.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +39,9 @@ def train(
     recipe: str = "fast",
     head: str | None = None,
     weights: StrPath | None = None,
+    method: str | Method | None = None,
+    teacher: StrPath | None = None,
+    target: StrPath | ImageSet | None = None,
     image_size: int | None = None,
     per_class: int | None = None,
     seed: int = 0,
@@ -58,6 +65,9 @@ def train(
         recipe: "fast", "paper", "small" or "dap-paper".
         head: "gap", "gmp", "gap+gmp" or "dap", in place of the family's own classifier.
         weights: Fine-tune from published weights, a weights file or a run.
+        method: A small-sample method, such as "triplet". `kerasrepr methods` lists them.
+        teacher: For distillation, the model to learn from.
+        target: For adaptation and data distillation, unlabelled images.
         image_size: The side of the model's input. By default 32 or 64 for images of about that size, and
             otherwise the architecture's published size.
         per_class: Train on only this many images of each class, drawn by `seed`.
@@ -68,65 +78,112 @@ def train(
         skip_unreadable: Leave out damaged images, rather than stop.
         checkpoint_minutes: Save at least this often, as well as after each epoch.
         tensorboard: Also log to `out/tensorboard`.
-        **changes: Fields of the `Recipe`, such as `epochs` or `batch_size`.
+        **changes: Fields of the `Recipe`, such as `epochs` or `batch_size`, and options of the method.
     """
-    name = get_architecture(name).name
+    hardware = join_devices(devices)
+    way, changes = get_method(method).with_options(changes)
+    way.require_inputs(weights=weights, teacher=teacher, target=target)
+    name, start = get_architecture(name).name, None if weights is None else str(weights)
     settings = Settings(
-        name, recipe, head, None if weights is None else str(weights), image_size, per_class, seed
+        name, recipe, head, start, image_size, per_class, seed, None if way.name == "none" else way.name
     )
-    hardware = choose_devices(devices)
     precision = choose_precision(precision, gpu=hardware.gpus > 0)
-    folder = RunFolder(Path("runs", name) if out is None else Path(out), tensorboard)
+    folder = RunFolder(
+        Path("runs", name) if out is None else Path(out), tensorboard, hardware.cluster.index == 0
+    )
     folder.stored(resume)  # refuse before the slow work
+    master = None if teacher is None else load_model(teacher)
     if not isinstance(data, Material):
         data = Material(load_images(digits() if data is None else data), skip_unreadable)
     images, settings = data.images, settings.fitted_to(data.typical_side)
     # For now, from all the images: what the model and the cache take from it does not depend on their number.
     plan = settings.resolve_recipe(images, hardware, changes)
 
-    with claim(folder.path):
+    with folder.claim(), hardware.cluster.connected():
         if stored := folder.stored(resume):
-            plan = folder.resumed_recipe(stored, settings, changes)
+            plan = folder.resumed_recipe(stored, settings, way.options(), changes)
         with hardware.scope():
             model, new_layers = settings.build(images, plan)
-        data.prepare(model_info(model).rule, plan.zoom, fill=per_class is None)
+        rule = model_info(model).rule
+        data.prepare(rule, plan.zoom, fill=per_class is None)
         splits = data.splits(per_class, seed)
-        if weights is not None:
-            earlier = TrainingSet(weights, model_info(model))
-            splits |= {split: data.unseen(splits[split], split, earlier) for split in ("val", "test")}
+        held_out = data.digests[np.concatenate([splits["val"], splits["test"]])]
+        unlabelled = None if target is None else Target(target, rule, plan.zoom, held_out)
+        for source, trained in ((weights, model), (teacher, master)):
+            if source is not None:
+                earlier = TrainingSet(source, model_info(trained))
+                splits |= {split: data.unseen(splits[split], split, earlier) for split in ("val", "test")}
         training = images.take(splits["train"])
+        way.require_images(training)
         if not stored:
             plan = settings.resolve_recipe(training, hardware, changes)
-        else:
-            folder.require_same_data(stored, data.fingerprint)
-            if "results" in stored:
-                log.info(f"The run in {folder.path} is already finished.")
-                return Run(folder.path, stored)
+            if settings.method:
+                plan = way.adapt(replace(plan, sizes=()), training, hardware.replicas).changed(changes)
 
-        counts = {split: len(rows) for split, rows in splits.items()}
-        record: dict[str, Any] = {
-            "settings": asdict(settings),
-            "recipe": asdict(plan),
-            "data": {"source": images.name, "fingerprint": data.fingerprint, "images": counts},
-            "classes": images.class_names,
-            "hardware": {"devices": str(hardware), "precision": precision, "xla": hardware.compiles},
-        }
+        record = _record(settings, plan, way, data, splits)
+        if unlabelled:
+            record["target"] = {"source": unlabelled.name, "fingerprint": unlabelled.fingerprint}
+        if master is not None:
+            record["teacher"] = {"source": str(teacher), "fingerprint": _fingerprint(master)}
+        if stored:
+            folder.require_same_data(stored, record)
+        finished = bool(stored and "results" in stored)
+        hardware.cluster.require_same([finished, record["recipe"], seed, data.fingerprint], "runs")
+        if stored and finished:
+            log.info(f"The run in {folder.path} is already finished.")
+            return Run(folder.path, stored)
+        record["hardware"] = {"devices": str(hardware), "precision": precision, "xla": hardware.compiles}
         folder.write_record(record)
         folder.write_split(images, data.digests, splits)
         _announce(model, training, plan, settings, hardware, precision)
 
-        # A plateau schedule acts on the validation score, so it needs a steadier one.
-        validate = data.validator(model, splits["val"], 10_000 if plan.schedule == "plateau" else 1000)
-        watch = Watch(validate, folder.checkpoint, 60 * checkpoint_minutes, folder.report)
-        batches = Batches(data.pixels, splits["train"], plan.batch_size, plan, seed, plan.balance)
-        history = loop.run(model, batches, plan, hardware, precision, new_layers, watch)
-        folder.write_history(history, plot=True)
+        task = Task(
+            model=model,
+            recipe=plan,
+            batches=Batches(data.pixels, splits["train"], plan.batch_size, plan, seed, plan.balance),
+            # A plateau schedule acts on the validation score, so it needs a steadier one.
+            validation=Validation(
+                images.take(splits["val"]), rule, 10_000 if plan.schedule == "plateau" else 1000
+            ),
+            new_layers=new_layers,
+            weights=start,
+            teacher=master,
+            # Another seed keeps the two streams' crops apart.
+            target=unlabelled
+            and Batches(unlabelled.pixels, unlabelled.rows, plan.batch_size, plan, seed + 2**31),
+            devices=hardware,
+            precision=precision,
+            folder=folder,
+            checkpoint_seconds=60 * checkpoint_minutes,
+        )
+        with hardware.scope():
+            model = way.train(task)
+        folder.write_history(task.history, plot=True)
         folder.write_model(model)
 
-        record["training_seconds"] = round(history[-1]["seconds"], 1)
-        scored = (split for split in ("val", "test") if counts[split])
+        record["training_seconds"] = round(task.history[-1]["seconds"], 1)
+        scored = (split for split in ("val", "test") if len(splits[split]))
         record["results"] = {split: _score(model, images.take(splits[split]), precision) for split in scored}
-        return Run(folder.path, folder.write_record(record))
+        run = Run(folder.path, folder.write_record(record))
+        hardware.cluster.require_same(True, "runs")  # no worker leaves before the chief has written
+        return run
+
+
+def _record(
+    settings: Settings, recipe: Recipe, method: Method, data: Material, splits: Mapping[str, np.ndarray]
+) -> dict[str, Any]:
+    counts = {split: len(rows) for split, rows in splits.items()}
+    return {
+        "settings": asdict(settings),
+        "recipe": asdict(recipe),
+        "options": method.options(),
+        "data": {"source": data.images.name, "fingerprint": data.fingerprint, "images": counts},
+        "classes": data.images.class_names,
+    }
+
+
+def _fingerprint(model: keras.Model) -> str:
+    return digest(b"".join(weight.tobytes() for weight in model.get_weights()))
 
 
 def _announce(
@@ -137,8 +194,9 @@ def _announce(
         f"Training {settings.architecture} ({model.count_params():,} parameters) at {side}x{side} on "
         f"{len(images):,} images of {len(counts)} classes."
     )
+    method = f", method {settings.method}" if settings.method else ""
     log.info(
-        f"Recipe {settings.recipe}: {recipe.epochs} epochs in batches of {recipe.batch_size}, "
+        f"Recipe {settings.recipe}{method}: {recipe.epochs} epochs in batches of {recipe.batch_size}, "
         f"in {precision} on {devices}{' with XLA' * devices.compiles}."
     )
     if not (images.mirror or recipe.mirror):

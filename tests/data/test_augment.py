@@ -45,7 +45,8 @@ def test_the_views_are_exactly_every_patch_and_its_reflection(rule, margin, mirr
     field, side = np.pad(image, [(margin, margin)] * 2 + [(0, 0)], "reflect"), rule.crop[0]
     patches = [field[top : top + side, left : left + side] for top in range(3) for left in range(3)]
     patches += [patch[:, ::-1] for patch in patches if mirror]
-    batch = augment.crop([image] * 400, rule, Augmentation(mirror=mirror), rng())
+    batch = np.empty((400, *rule.crop, 3), "uint8")
+    augment.crop([image] * 400, rule, Augmentation(mirror=mirror), rng(), batch)
     assert {view.tobytes() for view in batch} == {patch.tobytes() for patch in patches}
 
 

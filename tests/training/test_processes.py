@@ -18,7 +18,7 @@ from kerasrepr_apps.cli import main
 begin, number, step = Supervisor.on_train_batch_begin, int(sys.argv[1]), int(sys.argv[2])
 
 def signal_then_begin(self, batch, logs=None):
-    if self.first + batch == step:
+    if self.current[batch] == step:
         os.kill(os.getpid(), number)
     begin(self, batch, logs)
 

@@ -109,10 +109,12 @@ def test_a_damaged_checkpoint_is_named(unfinished, data, damage):
 
 
 def fail_from(monkeypatch, first, spoil):
-    original = Batches.__getitem__
-    monkeypatch.setattr(
-        Batches, "__getitem__", lambda self, step: (spoil if step >= first else tuple)(original(self, step))
-    )
+    original = Batches.__call__
+
+    def batch(self, step, **how):
+        return (spoil if step >= first else tuple)(original(self, step, **how))
+
+    monkeypatch.setattr(Batches, "__call__", batch)
 
 
 def test_nan_stops_with_advice_and_keeps_the_last_good_checkpoint(data, tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""Methods that shape the feature space: metric losses and episodes."""

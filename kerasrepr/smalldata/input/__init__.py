@@ -1,0 +1,1 @@
+"""Methods that act on the input: adaptation to other images."""

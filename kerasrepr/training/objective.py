@@ -1,0 +1,98 @@
+"""Setting a stage's model up to train: what is frozen, the precision, the optimizer and the loss."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import keras
+import numpy as np
+
+from kerasrepr.errors import InputError, unknown
+from kerasrepr.layers.multihead import all_layers
+from kerasrepr.models import model_info
+from kerasrepr.models.precision import set_precision
+from kerasrepr.training.optimizer import Momentum
+from kerasrepr.training.schedule import Schedule
+from kerasrepr.training.stage import Stage
+
+
+@contextmanager
+def prepared(stage: Stage, precision: str) -> Iterator[None]:
+    """Set a recipe's dropout rate, and apply its freezing and the precision while the block lasts."""
+    model, recipe = stage.model, stage.recipe
+    layers = list(all_layers(model))
+    names = [layer.name for layer in layers]
+    if recipe.freeze and recipe.freeze not in names:
+        raise unknown("layer", recipe.freeze, names)
+    frozen = layers[: names.index(recipe.freeze) + 1] if recipe.freeze else []
+    for part in stage.frozen:
+        frozen += all_layers(part) if isinstance(part, keras.Model) else [part]
+    if recipe.batch_norm == "frozen":
+        frozen += [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
+    frozen = [layer for layer in frozen if layer.trainable]
+    try:
+        for layer in frozen:
+            layer.trainable = False
+        if not model.trainable_weights:
+            raise InputError(
+                f"Freezing up to {recipe.freeze} leaves nothing to train. Name an earlier layer."
+            )
+        for layer in layers:
+            if isinstance(layer, keras.layers.Dropout) and recipe.dropout is not None and layer.rate:
+                layer.rate = recipe.dropout
+        set_precision(model, precision)
+        yield
+    finally:
+        for layer in frozen:
+            layer.trainable = True
+        set_precision(model, "float32")
+        model.optimizer, model.train_function, model.compiled = None, None, False
+
+
+def make_optimizer(stage: Stage, precision: str) -> keras.Optimizer:
+    """Return the stage's optimizer, built for the variables that train."""
+    recipe, schedule = stage.recipe, Schedule(stage.recipe, stage.steps)
+    if stage.optimizer:
+        optimizer = stage.optimizer(schedule)
+    else:
+        optimizer = Momentum(
+            schedule,
+            recipe.momentum,
+            recipe.nesterov,
+            recipe.decay,
+            muon_ratio=recipe.muon_rate / recipe.rate,
+            muon_decay=recipe.muon_decay,
+            muon_dtype="bfloat16" if precision == "bfloat16" else "float32",
+            boosts=_boosts(stage) if stage.new_layers else None,
+            use_ema=recipe.average > 0,
+            ema_momentum=max(0.0, min(recipe.average, 1 - 20 / stage.steps)),  # a short run forgets its start
+        )
+    if precision == "float16":
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    optimizer.build(stage.model.trainable_variables)
+    return optimizer
+
+
+def compile_model(model: keras.Model, stage: Stage, optimizer: keras.Optimizer, xla: bool) -> None:
+    """Compile the stage's model, or its twin for another image size."""
+    loss, metrics = stage.loss, stage.metrics
+    if loss == "recipe":
+        loss = keras.losses.CategoricalCrossentropy(model_info(model).logits, stage.recipe.label_smoothing)
+        metrics = [keras.metrics.CategoricalAccuracy("accuracy")]
+    model.compile(optimizer, loss, metrics=metrics, jit_compile=xla)
+
+
+def _boosts(stage: Stage) -> dict[int, float]:
+    """Return the multipliers of the rate in fine-tuning, by each variable's `id`.
+
+    Muon's steps have a fixed length, and some published kernels are ten times as long as He's, whose
+    filters have a squared length of 2. So each trained kernel's rate follows its length.
+    """
+    boosts = {}
+    for layer in all_layers(stage.model):
+        for weight in layer.weights:
+            if layer.name in stage.new_layers:
+                boosts[id(weight)] = stage.recipe.new_rate
+            elif stage.recipe.muon_rate and weight.ndim == 4:
+                boosts[id(weight)] = math.sqrt(np.square(weight.numpy()).sum() / weight.shape[-1] / 2)
+    return boosts

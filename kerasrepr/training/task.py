@@ -1,0 +1,93 @@
+"""What a method has to work with, and its way into the training loop."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import keras
+
+from kerasrepr.data import ImageSet
+from kerasrepr.data.batches import Batches
+from kerasrepr.training import loop
+from kerasrepr.training.devices import Devices
+from kerasrepr.training.folder import RunFolder
+from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.stage import Stage
+from kerasrepr.training.supervisor import Watch
+from kerasrepr.training.validation import Validation
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Task:
+    """One run, as a method sees it. The method works inside the devices' scope.
+
+    Attributes:
+        model: The classifier, new or from `--weights`.
+        recipe: After the method's `adapt` and the user's changes.
+        batches: Of the training images. Its `pixels`, `rows` and `seed` make other kinds of batch.
+        validation: A fixed sample of the validation images.
+        new_layers: The names of the layers on top of any weights.
+        weights: What `--weights` named.
+        teacher: The model of `--teacher`.
+        target: Batches of the unlabelled images of `--target`, of the same size and augmentation.
+        devices: Those that share each batch.
+        history: The rows of the finished stages.
+    """
+
+    model: keras.Model
+    recipe: Recipe
+    batches: Batches
+    validation: Validation
+    new_layers: tuple[str, ...]
+    weights: str | None
+    teacher: keras.Model | None
+    target: Batches | None
+    devices: Devices
+    precision: str
+    folder: RunFolder
+    checkpoint_seconds: float
+    history: list[dict[str, float]] = field(default_factory=list)
+    _stages: int = 0
+
+    @property
+    def images(self) -> ImageSet:
+        """The training images."""
+        return self.batches.pixels.images.take(self.batches.rows)
+
+    def fit(
+        self, title: str = "", validate: Callable[[], dict[str, float]] | None = None, **stage: Any
+    ) -> None:
+        """Train one stage, or restore it from its checkpoint.
+
+        Args:
+            title: Announces the stage.
+            validate: Returns the scores for each row of the history. By default those of `self.model`;
+                `dict` gives none, and `self.validation.of(model)` another classifier's.
+            **stage: Fields of `Stage`. By default it is plain training of `self.model`.
+        """
+        self._stages += 1
+        if title:
+            log.info(f"Stage {self._stages}: {title}.")
+        plain = Stage(
+            self.model, self.batches, self.recipe, len(self.batches.rows), new_layers=self.new_layers
+        )
+        watch = Watch(
+            validate or self.validation.of(self.model),
+            self.folder.checkpoint(self._stages),
+            self.checkpoint_seconds,
+            lambda rows: self.folder.report(self._continued(rows)),
+        )
+        self.history = self._continued(loop.run(replace(plain, **stage), self.devices, self.precision, watch))
+
+    def _continued(self, rows: list[dict[str, float]]) -> list[dict[str, float]]:
+        """Return the history with a stage's rows, whose epochs, steps and seconds count on from it."""
+        if not self.history:
+            return rows
+        counted, last = ("epoch", "step", "seconds"), self.history[-1]
+        later = [row | {name: row[name] + last[name] for name in counted} for row in rows]
+        return [{"stage": 1, **row} for row in self.history] + [
+            {"stage": self._stages, **row} for row in later
+        ]

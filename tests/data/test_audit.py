@@ -61,12 +61,9 @@ def test_flat_tiny_and_recoloured_images_stay_apart():
 def test_a_class_of_lookalikes_does_not_collapse_and_keeps_its_true_copies(caplog):
     rng = np.random.default_rng(0)
     disc = cv2.circle(np.full((64, 64), 40, "uint8"), (32, 32), 22, 200, -1)
-    eyes = [
-        (disc + cv2.resize(rng.normal(0, 16, (16, 16)), (64, 64))).clip(0, 255).astype("uint8")
-        for _ in range(60)
-    ]
+    eyes = [rng.normal(disc, 5).clip(0, 255).astype("uint8") for _ in range(60)]
     clusters = audit(in_memory([*map(png, eyes), jpeg(eyes[0], 90)])).clusters
-    assert np.bincount(clusters).max() <= 10
+    assert len(set(clusters)) == 60
     assert clusters[0] == clusters[-1]
     assert "look too much alike" in caplog.text
 

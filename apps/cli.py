@@ -22,6 +22,7 @@ COMMANDS = (
     "features",
     "inspect",
     "models",
+    "methods",
     "cache",
 )
 

@@ -37,6 +37,7 @@ def _points(*fractions: Any) -> str:
     callback=_names,
     help="One recipe, or several.",
 )
+@click.option("--methods", metavar="A,B", default="", callback=_names, help="To rank beside plain training.")
 @click.option("--per-class", metavar="N,N", default="", callback=_counts, help="Training images per class.")
 @click.option("--seeds", type=int, default=3, show_default=True, help="The number of paired runs.")
 @click.option(
@@ -49,9 +50,9 @@ def _points(*fractions: Any) -> str:
 @training_options
 @json_option
 def command(name: str, source: Source, training: dict[str, Any], as_json: bool, **options: Any) -> None:
-    """Compare heads or recipes over paired seeds.
+    """Compare heads, recipes or methods over paired seeds.
 
-    Each is set against the first. Run it again to continue, or to add seeds, sizes or heads.
+    Each is set against the first. Run it again to continue, or to add seeds, sizes, heads or methods.
     """
     from kerasrepr.smalldata import compare
 

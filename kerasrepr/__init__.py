@@ -3,6 +3,7 @@
 The names below load on first use, because importing Keras takes seconds.
 """
 
+import gc
 import importlib
 import logging
 import sys
@@ -47,4 +48,10 @@ if "keras" in sys.modules:  # Now cheap: register our layers, so that `keras.sav
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    collects = gc.isenabled()
+    gc.disable()  # searching Keras's modules for garbage, again and again as they load, costs a second
+    try:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    finally:
+        if collects:
+            gc.enable()

@@ -32,6 +32,56 @@ def alexnet(classes, side):
     return nn.Sequential(*body, nn.Linear(4096, classes))
 
 
+def lenet5(classes, side):
+    body = [*conv(3, 6, 5), nn.MaxPool2d(2), *conv(6, 16, 5), nn.MaxPool2d(2), nn.Flatten()]
+    body += [nn.Linear(400, 120), nn.ReLU(inplace=True), nn.Linear(120, 84), nn.ReLU(inplace=True)]
+    return nn.Sequential(*body, nn.Linear(84, classes))
+
+
+def nin(classes, side):
+    def block(channels, width, *window, layers=3):
+        more = [part for _ in range(layers - 1) for part in conv(width, width, 1)]
+        return *conv(channels, width, *window), *more
+
+    body = [*block(3, 96, 11, 4), nn.MaxPool2d(3, 2, ceil_mode=True), *block(96, 256, 5, 1, 2)]
+    body += [nn.MaxPool2d(3, 2), *block(256, 384, 3, 1, 1), nn.MaxPool2d(3, 2), nn.Dropout(0.5)]
+    body += [*block(384, 1024, 3, 1, 1, layers=2), nn.Conv2d(1024, classes, 1)]
+    return nn.Sequential(*body, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def vgg11(classes, side):
+    return models.vgg11(num_classes=classes, init_weights=False)
+
+
+class Inception(nn.Module):
+    def __init__(self, channels, one, reduce3, three, reduce5, five, projection):
+        super().__init__()
+        branches = (
+            conv(channels, one, 1),
+            (*conv(channels, reduce3, 1), *conv(reduce3, three, 3, 1, 1)),
+            (*conv(channels, reduce5, 1), *conv(reduce5, five, 5, 1, 2)),
+            (nn.MaxPool2d(3, 1, 1), *conv(channels, projection, 1)),
+        )
+        self.branches = nn.ModuleList(nn.Sequential(*branch) for branch in branches)
+
+    def forward(self, x):
+        return torch.cat([branch(x) for branch in self.branches], 1)
+
+
+def googlenet(classes, side):
+    """Without the two auxiliary classifiers, which kerasrepr does train."""
+    pool = nn.MaxPool2d(3, 2, ceil_mode=True)
+    return nn.Sequential(
+        *conv(3, 64, 7, 2, 3), pool, Norm(64), *conv(64, 64, 1), *conv(64, 192, 3, 1, 1), Norm(192), pool,
+        Inception(192, 64, 96, 128, 16, 32, 32), Inception(256, 128, 128, 192, 32, 96, 64), pool,
+        Inception(480, 192, 96, 208, 16, 48, 64), Inception(512, 160, 112, 224, 24, 64, 64),
+        Inception(512, 128, 128, 256, 24, 64, 64), Inception(512, 112, 144, 288, 32, 64, 64),
+        Inception(528, 256, 160, 320, 32, 128, 128), pool,
+        Inception(832, 256, 160, 320, 32, 128, 128), Inception(832, 384, 192, 384, 48, 128, 128),
+        nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(0.4), nn.Linear(1024, classes),
+    )  # fmt: skip
+
+
 def resnet18(classes, side):
     model = models.resnet18(num_classes=classes)
     if side < 128:

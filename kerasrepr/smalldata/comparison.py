@@ -1,4 +1,4 @@
-"""`compare`: which head or recipe really helps on this data?"""
+"""`compare`: which head, recipe or method really helps on this data?"""
 
 import logging
 import math
@@ -19,6 +19,7 @@ from kerasrepr.reports.comparison import plot_comparison
 from kerasrepr.training import train
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.material import Material
+from kerasrepr.training.method import get_method
 from kerasrepr.training.recipes import RECIPES
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ class Row:
     """One variant at one training-set size. Scores are balanced accuracies, as fractions.
 
     Attributes:
-        variant: The head, the recipe, or both.
+        variant: Those of the head, the recipe and the method that differ between rows.
         per_class: Training images per class, or None for all.
         training_images: Their total.
         scores: One for each seed.
@@ -86,6 +87,7 @@ def compare(
     *,
     heads: Sequence[str] = ("own",),
     recipes: Sequence[str] = ("fast",),
+    methods: Sequence[str] = (),
     per_class: Sequence[int] | int | None = None,
     seeds: int = 3,
     split: str = "val",
@@ -102,13 +104,17 @@ def compare(
         out: The folder for the runs, the table and the plot. By default `runs/compare-NAME`.
         heads: The heads to compare.
         recipes: The recipes to compare. More than one needs `epochs`, to give them one budget.
+        methods: The methods to rank. Plain training, "none", comes first unless it is listed.
         per_class: Training images per class; several values draw a learning curve. By default all.
         seeds: The number of paired runs.
         split: Score on "val", or on "test" for a final report that will choose nothing.
         skip_unreadable: Leave out damaged images, rather than stop.
-        **training: Passed to `train`, such as `epochs`.
+        **training: Passed to `train`, such as `epochs`. A teacher, a target or a method's option goes only
+            to the methods that take it.
     """
-    variants = _variants(heads, recipes)
+    names = [get_method(method).name for method in methods]
+    variants = _variants(heads, recipes, names if "none" in names else ["none", *names])
+    shared, own = _divide_options({method for *_, method in variants.values()}, training)
     sizes: list[int | None] = [*np.unique(per_class).tolist()] if per_class else [None]
     if seeds < 2:
         raise InputError("An interval needs at least 2 seeds, and 3 to 5 make a useful one.")
@@ -119,18 +125,23 @@ def compare(
     material = Material(load_images(data), skip_unreadable)
     if split == "test" and not len(material.images.split("test")):
         raise InputError(f"{material.images.name} has no test split. Leave out --split.")
+    for method in map(get_method, own):
+        if (fewest := sizes[0]) and fewest < method.least_per_class:
+            raise InputError(f"The method {method.name} needs --per-class {method.least_per_class} or more.")
     folder = Path("runs", f"compare-{name.lower()}") if out is None else Path(out)
 
     records: dict[tuple[int | None, str], list[dict[str, Any]]] = {}
     # The largest subset goes first, so that one which is too large is refused before any training.
     jobs = list(product(reversed(sizes), range(seeds), variants.items()))
     with claim(folder):
-        _require_same_options(folder, training)
-        for number, (size, seed, (variant, (head, recipe))) in enumerate(jobs, start=1):
+        _require_same_options(folder, shared)
+        for number, (size, seed, (variant, (head, recipe, method))) in enumerate(jobs, start=1):
             log.info(f"Run {number} of {len(jobs)}: {variant}, {size or 'all'} per class, seed {seed}.")
-            place = folder / f"{recipe}-{head}-{size or 'all'}-seed{seed}"
-            options = {**training, "head": head, "recipe": recipe, "per_class": size, "seed": seed}
-            run = train(name, material, place, resume=True, **options)
+            words = (recipe, head, *[method] * (method != "none"), size or "all", f"seed{seed}")
+            place = folder / "-".join(map(str, words))
+            chosen = {"head": head, "recipe": recipe, "method": method, "per_class": size, "seed": seed}
+            # Methods train at one image size, so their baseline must too.
+            run = train(name, material, place, resume=True, **{"sizes": ()} | shared | own[method] | chosen)
             records.setdefault((size, variant), []).append(run.record)
             RunFolder(place).drop_checkpoints()
         first = next(iter(variants))
@@ -140,6 +151,8 @@ def compare(
             for size in sizes
             for variant in variants
         ]
+        if methods:
+            rows.sort(key=lambda row: (row.training_images, row.variant != first, -row.mean))
         comparison = Comparison(folder, split, run.record["data"]["images"][split], tuple(rows))
         _write(comparison)
     return comparison
@@ -159,14 +172,31 @@ def _require_same_options(folder: Path, training: dict[str, Any]) -> None:
         write_json(path, {"format_version": FORMAT_VERSION, "options": options})
 
 
-def _variants(heads: Sequence[str], recipes: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """Name each pair of a head and a recipe by what sets it apart."""
+def _variants(
+    heads: Sequence[str], recipes: Sequence[str], methods: Sequence[str]
+) -> dict[str, tuple[str, ...]]:
+    """Name each choice of a head, a recipe and a method by what sets it apart."""
     for kind, names, known in (("head", heads, HEADS), ("recipe", recipes, RECIPES)):
         for name in names or [""]:
             if name not in known:
                 raise unknown(kind, name, known)
-    label = "{0}" if len(set(recipes)) == 1 else "{1}" if len(set(heads)) == 1 else "{0}, {1}"
-    return {label.format(*pair): pair for pair in product(heads, recipes)}
+    axes = (heads, recipes, methods)
+    shown = [index for index, names in enumerate(axes) if len(set(names)) > 1] or [0]
+    return {", ".join(choice[index] for index in shown): choice for choice in product(*axes)}
+
+
+def _divide_options(
+    names: set[str], training: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """Return the options that all runs share, and each method's own. Refuse what a later run would."""
+    own = {}
+    for method in map(get_method, sorted(names)):
+        takes = {*method.options(), *method.needs} - {"weights"}
+        own[method.name] = given = {name: value for name, value in training.items() if name in takes}
+        method.require_inputs(**{name: training.get(name) for name in method.needs})
+        method.with_options({name: value for name, value in given.items() if name not in method.needs})
+    taken = {name for given in own.values() for name in given}
+    return {name: value for name, value in training.items() if name not in taken}, own
 
 
 def _row(

@@ -2,7 +2,7 @@
 
 from kerasrepr.training.folder import Run
 from kerasrepr.training.loop import fit
-from kerasrepr.training.method import Method
+from kerasrepr.training.method import Method, methods
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.recipes import Job, get_recipe
 from kerasrepr.training.stage import Stage
@@ -10,4 +10,16 @@ from kerasrepr.training.supervisor import Stopped
 from kerasrepr.training.task import Task
 from kerasrepr.training.trainer import train
 
-__all__ = ["Job", "Method", "Recipe", "Run", "Stage", "Stopped", "Task", "fit", "get_recipe", "train"]
+__all__ = [
+    "Job",
+    "Method",
+    "Recipe",
+    "Run",
+    "Stage",
+    "Stopped",
+    "Task",
+    "fit",
+    "get_recipe",
+    "methods",
+    "train",
+]

@@ -1,5 +1,6 @@
 """The run folder."""
 
+import csv
 import json
 import platform
 import time
@@ -14,6 +15,7 @@ import numpy as np
 
 import kerasrepr
 from kerasrepr.data import ImageSet
+from kerasrepr.data.imageset import SPLITS
 from kerasrepr.errors import InputError
 from kerasrepr.files import atomic, claim, read_record, write_csv, write_json
 from kerasrepr.models.loading import MODEL_FILE
@@ -136,6 +138,26 @@ class RunFolder:
         if self.writes:
             write_csv(self.path / "split.csv", ("path", "label", "split", "digest"), rows)
 
+    def read_split(self, images: ImageSet, digests: np.ndarray) -> dict[str, np.ndarray] | None:
+        """Return the split that the run began with, if it lists each image's digest.
+
+        Dividing the images again need not give it: which of them count as copies can change with a release.
+        """
+        if not digests[0] or not (table := self.path / "split.csv").exists():
+            return None
+        rows_of: dict[tuple[str, str], list[int]] = {}
+        for row in reversed(range(len(digests))):
+            label = images.class_names[images.labels[row]]
+            rows_of.setdefault((digests[row], _letters(label)), []).append(row)
+        splits: dict[str, list[int]] = {split: [] for split in SPLITS}
+        with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+            try:
+                for line in csv.DictReader(file):
+                    splits[line["split"]].append(rows_of[line["digest"], _letters(line["label"])].pop())
+            except (LookupError, AttributeError, csv.Error) as error:
+                raise InputError(f"{table} is damaged. Restore it, or move it away to go on.") from error
+        return {split: np.array(rows, int) for split, rows in splits.items()}
+
     def report(self, history: list[dict[str, float]]) -> None:
         """Record a new row of history. The plot, which is slow to draw, follows now and then."""
         self.write_history(history, plot=time.monotonic() - self._plotted > PLOT_SECONDS)
@@ -156,3 +178,8 @@ class RunFolder:
         if self.writes:
             with atomic(self.path / MODEL_FILE) as staged:
                 model.save(staged)
+
+
+def _letters(label: str) -> str:
+    """Return a label as it compares with its cell, which `write_csv` may have quoted or escaped."""
+    return label.encode(errors="backslashreplace").decode().lstrip("'")

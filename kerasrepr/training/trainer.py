@@ -113,6 +113,8 @@ def train(
             if source is not None:
                 earlier = TrainingSet(source, model_info(trained))
                 splits |= {split: data.unseen(splits[split], split, earlier) for split in ("val", "test")}
+        if stored and stored["data"]["fingerprint"] == data.fingerprint:
+            splits = folder.read_split(images, data.digests) or splits
         training = images.take(splits["train"])
         way.require_images(training)
         if not stored:

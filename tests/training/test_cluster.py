@@ -1,0 +1,92 @@
+"""Two workers on this machine's loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from kerasrepr import InputError, load_model, train
+from kerasrepr.training.cluster import current_cluster
+
+WORKER = """
+import os, signal, sys
+from kerasrepr.training.supervisor import Supervisor
+from kerasrepr_apps.cli import main
+
+begin, number, step = Supervisor.on_train_batch_begin, int(sys.argv[1]), int(sys.argv[2])
+
+def signal_then_begin(self, batch, logs=None):
+    if self.current[batch] == step:
+        os.kill(os.getpid(), number)
+    begin(self, batch, logs)
+
+Supervisor.on_train_batch_begin = signal_then_begin
+main(sys.argv[3:])
+"""
+OPTIONS = {"epochs": 6, "batch_size": 32, "precision": "float32", "rate": 0.002}
+
+
+def run_workers(arguments, number=0, step=-1):
+    """Start two workers, of which the second signals itself at a step. Return their statuses and remarks."""
+    with ExitStack() as stack:
+        ports = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(2)
+        ]
+    cluster, workers = {"worker": [f"127.0.0.1:{port}" for port in ports]}, []
+    for index in range(2):
+        config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+        command = [sys.executable, "-c", WORKER, int(number), step if index else -1, *arguments]
+        environment = {**os.environ, "TF_CONFIG": config, "no_proxy": "127.0.0.1"}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        workers.append(subprocess.Popen(list(map(str, command)), env=environment, text=True, **pipes))
+    try:
+        remarks = [worker.communicate(timeout=120)[1] for worker in workers]
+    finally:
+        for worker in workers:
+            worker.kill()
+    return [worker.returncode for worker in workers], remarks
+
+
+def saved_step(folder):
+    with np.load(folder / "checkpoint.npz") as saved:
+        return json.loads(saved["header.json"])["position"]["step"]
+
+
+def test_two_workers_survive_a_kill_and_a_stop_and_give_one_processs_weights(colours, tmp_path):
+    out = tmp_path / "workers"
+    command = ["train", "lenet5", "--data", colours, "--out", out, "--resume"]
+    command += [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
+
+    statuses, remarks = run_workers(command, signal.SIGKILL, step=5)
+    assert statuses == [1, -signal.SIGKILL] and "Another worker stopped" in remarks[0], remarks[0]
+    assert saved_step(out) == 3  # the end of the last whole epoch
+
+    statuses, remarks = run_workers(command, signal.SIGTERM, step=6)
+    assert (statuses, saved_step(out)) == ([143, 143], 6), remarks[0]
+    alone = tmp_path / "alone"
+    alone.mkdir()
+    for file in out.glob("*.*"):
+        (alone / file.name).write_bytes(file.read_bytes())
+
+    statuses, remarks = run_workers(command)
+    assert statuses == [0, 0] and "2 workers" in remarks[0], remarks[0]
+    # The stopped run also goes on with another number of devices.
+    for folder in (alone, tmp_path / "unbroken"):
+        one = load_model(train("lenet5", colours, folder, resume=True, **OPTIONS).folder)
+        for ours, theirs in zip(load_model(out).get_weights(), one.get_weights(), strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "config", ["{", "[]", '{"cluster": {"worker": ["a:1", "b:1"]}, "task": {"type": "worker", "index": 2}}']
+)
+def test_a_wrong_tf_config_is_explained(config, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", config)
+    with pytest.raises(InputError, match="TF_CONFIG must be JSON"):
+        current_cluster.__wrapped__()

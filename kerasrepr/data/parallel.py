@@ -16,9 +16,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def threaded_map(function: Callable[[T], R], items: Iterable[T], chunk: int = 1) -> Iterator[R]:
+def threaded_map(
+    function: Callable[[T], R], items: Iterable[T], chunk: int = 1, workers: int = 0
+) -> Iterator[R]:
     """Yield `function(item)` in order, only a few chunks ahead, so that memory stays constant."""
-    workers, remaining = cores(), iter(items)
+    workers, remaining = workers or cores(), iter(items)
     pending: deque[Future[list[R]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         while part := list(islice(remaining, chunk)):

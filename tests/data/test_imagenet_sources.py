@@ -125,7 +125,7 @@ def test_tfds_imagenet2012_prepared_from_small_tars(tmp_path, monkeypatch):
     assert len(divide(images, None).train) == 3
 
     with monkeypatch.context() as patch:
-        patch.delattr(tfds, "_scan")  # the index is kept
+        patch.delattr(tfds, "scan")  # the index is kept
         assert seen(load_images("tfds:imagenet2012")) == seen(images)
     for index in (tmp_path / "cache/tfds").iterdir():
         index.write_bytes(index.read_bytes()[:90])

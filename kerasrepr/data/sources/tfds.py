@@ -3,27 +3,28 @@
 TFRecord has no random access, so each shard is scanned once for the place and label of every image.
 """
 
-import hashlib
 import logging
 import os
 import re
-import struct
 import sys
-from contextlib import redirect_stdout, suppress
-from functools import partial
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kerasrepr import progress
+from kerasrepr.caches import Shelf
 from kerasrepr.data.imageset import ImageSet, read_span, split_named, texts
 from kerasrepr.data.parallel import threaded_map
+from kerasrepr.data.sources.records import scan
 from kerasrepr.data.wording import some
 from kerasrepr.errors import InputError, require, unknown
-from kerasrepr.files import atomic, cache_folder
 
 logger = logging.getLogger(__name__)
+
+READERS = 8
+"""Shards scanned at once. The scan mostly waits for the disk."""
 
 _WRITING = re.compile(r"(?<!fashion_)mnist|svhn|omniglot|cmaterdb")
 
@@ -43,7 +44,8 @@ def load(name: str) -> ImageSet:
     if others := [split for split in info.splits if not split_named(split)]:
         logger.info("Not used from %s: the split %s.", source, some(others))
     files = [file for _, file in shards]
-    indexing = threaded_map(partial(_index, image_key=image_key, label_key=label_key), files)
+    shelf = Shelf("tfds", name)
+    indexing = threaded_map(lambda file: _index(shelf, file, (image_key, label_key)), files, workers=READERS)
     indices = list(progress.track(indexing, "Indexing records", len(files)))
     numbers = {file.name: number for number, file in enumerate(files)}
 
@@ -101,37 +103,12 @@ def _prepare(name: str) -> tuple[Any, str, str]:
     return builder.info, keys[0], keys[1]
 
 
-def _index(shard: Path, image_key: str, label_key: str) -> np.ndarray:
+def _index(shelf: Shelf, shard: Path, keys: tuple[str, str]) -> np.ndarray:
     """Return each record's image offset, image length and label, from the cache if it is there."""
     status = shard.stat()
-    identity = repr((str(shard.resolve()), status.st_size, status.st_mtime_ns, image_key, label_key))
-    cached = cache_folder() / "tfds" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.npz"
-    with suppress(Exception), np.load(cached) as stored:  # absent or damaged: scan again
+    identity = ascii((str(shard.resolve()), status.st_size, status.st_mtime_ns, keys))
+    if stored := shelf.get(identity):
         return stored["index"]
-    index = _scan(shard, image_key, label_key)
-    with suppress(OSError), atomic(cached) as staged:  # a read-only or full cache only costs time
-        np.savez(staged, index=index)
+    index = scan(shard, *keys)
+    shelf.put(identity, {"index": index})
     return index
-
-
-def _scan(shard: Path, image_key: str, label_key: str) -> np.ndarray:
-    """A record is its length (8 bytes), a checksum (4), a `tf.train.Example` and a checksum (4)."""
-    from tensorflow_datasets.proto import tf_example_pb2
-
-    rows = []
-    with shard.open("rb") as file:
-        while frame := file.read(12):
-            try:
-                start, record = file.tell(), file.read(struct.unpack("<Q4x", frame)[0])
-                features = tf_example_pb2.Example.FromString(record).features.feature
-                image, label = (
-                    features[image_key].bytes_list.value[0],
-                    features[label_key].int64_list.value[0],
-                )
-                struct.unpack("4x", file.read(4))
-            except Exception as error:
-                raise InputError(
-                    f"{shard} is damaged. Delete its folder, to prepare the data again."
-                ) from error
-            rows.append((start + record.index(image), len(image), label))
-    return np.array(rows, np.int64).reshape(-1, 3)

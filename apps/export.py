@@ -1,10 +1,12 @@
 """`kerasrepr export`"""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import click
 
+from .options import support_option
 from .source import Source, source_options
 
 
@@ -16,9 +18,17 @@ from .source import Source, source_options
 @click.option(
     "--format", type=click.Choice(["savedmodel", "litert"]), default="savedmodel", show_default=True
 )
+@click.option(
+    "--precision",
+    type=click.Choice(["float32", "bfloat16"]),
+    default="float32",
+    show_default=True,
+    help="A SavedModel's arithmetic. bfloat16 is quicker on servers that compute it natively.",
+)
 @click.option("--force", is_flag=True, help="Export even if the classes differ from the newest version's.")
+@support_option
 @source_options(required=False)
-def command(model: str, source: Source, **options: Any) -> None:
+def command(model: str, source: Source, support: str | None, **options: Any) -> None:
     """Export a model for TensorFlow Serving or LiteRT.
 
     MODEL is a run or study folder, a .keras file, or published weights such as resnet18.a1_in1k.
@@ -26,12 +36,15 @@ def command(model: str, source: Source, **options: Any) -> None:
     """
     from .console import start_keras
 
-    images = None if source.data is None else source.load()
+    if source.data is None:
+        images, examples = None, None if support is None else replace(source, data=support).load()
+    else:
+        images, examples = (source.load(), None) if support is None else source.load_with(support)
     os.environ["KERAS_BACKEND"] = "tensorflow"  # whichever backend trained the model
     start_keras()
     from kerasrepr.export import export_model
 
-    export = export_model(model, data=images, **options)
+    export = export_model(model, data=images, support=examples, **options)
     click.echo(f"Exported to {export.folder}.")
     if options["format"] == "savedmodel":
         click.echo(f"\nServe it:\n  {export.docker_command()}\nor:\n  {export.server_command()}")

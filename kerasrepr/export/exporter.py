@@ -15,7 +15,9 @@ from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.wording import some
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.predictor import classifier_info
+from kerasrepr.evaluation.support import with_support
 from kerasrepr.export.litert import write_litert
+from kerasrepr.export.samples import TOLERANCES
 from kerasrepr.export.savedmodel import write_savedmodel
 from kerasrepr.files import StrPath, atomic, claim, read_record, write_json
 from kerasrepr.info import ModelInfo
@@ -69,7 +71,9 @@ def export_model(
     *,
     format: str = "savedmodel",
     data: StrPath | ImageSet | None = None,
+    precision: str = "float32",
     force: bool = False,
+    support: StrPath | ImageSet | None = None,
 ) -> Export:
     """Write a model as the next version in `out`.
 
@@ -78,18 +82,24 @@ def export_model(
         out: The folder of versions. By default `saved_models/NAME`, after the model's folder or file.
         format: "savedmodel" for TensorFlow Serving, or "litert".
         data: For LiteRT: labelled images on which to calibrate int8, and to score it.
+        precision: For a SavedModel: "bfloat16" is quicker on servers that compute it natively.
         force: Export even if the classes differ from those of the newest version.
+        support: A few labelled examples, whose classes take the place of the model's own.
     """
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     if data is not None and format != "litert":
         raise InputError("--data calibrates int8, which needs --format litert.")
+    if precision not in TOLERANCES:
+        raise unknown("precision", precision, TOLERANCES)
+    if precision != "float32" and format == "litert":
+        raise InputError("LiteRT has no bfloat16. Leave out --precision, and give --data for int8.")
     if not on_tensorflow():
         raise InputError(
             "Exporting needs TensorFlow. Set KERAS_BACKEND=tensorflow: the same model file loads there."
         )
     images = None if data is None else load_images(data)
-    loaded = load_model(model)
+    loaded = load_model(model) if support is None else with_support(model, support)
     info, source = classifier_info(loaded), _source(model)
     base = (
         Path("saved_models", source["name"] + "-litert" * (format == "litert")) if out is None else Path(out)
@@ -97,6 +107,7 @@ def export_model(
     record = {
         "format_version": FORMAT_VERSION,
         "format": format,
+        "precision": precision if images is None else "int8",
         "source": source,
         "classes": list(info.class_names),
         "threshold": info.threshold,
@@ -111,7 +122,7 @@ def export_model(
         folder = _next_version(base, format, info, force)
         with atomic(folder) as staged:
             if format == "savedmodel":
-                write_savedmodel(loaded, staged)
+                write_savedmodel(loaded, staged, precision)
             else:
                 record["quantization"] = write_litert(loaded, staged, images)
             write_json(staged / RECORD, record)

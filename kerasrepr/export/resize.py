@@ -39,10 +39,10 @@ def _central_rows(images: tf.Tensor, height: tf.Tensor, kept: int, kernel: str) 
     """Resize to `height` rows, computing only the middle `kept` of them."""
     height, shape = tf.cast(height, tf.float32), tf.shape(images)
     rows = tf.raw_ops.ScaleAndTranslate(
-        images=images,
-        size=tf.stack([kept, shape[2]]),
+        images=tf.reshape(images, (shape[0], shape[1], 1, shape[2] * shape[3])),  # one column is quickest
+        size=[kept, 1],
         scale=tf.stack([height / tf.cast(shape[1], tf.float32), 1.0]),
         translation=tf.stack([-tf.round((height - kept) / 2), 0.0]),
         kernel_type=kernel,
     )
-    return tf.saturate_cast(rows + 0.5, tf.uint8)
+    return tf.reshape(tf.saturate_cast(rows + 0.5, tf.uint8), (shape[0], kept, shape[2], shape[3]))

@@ -12,6 +12,9 @@ from kerasrepr.layers.multihead import all_layers
 from kerasrepr.models import model_info
 from kerasrepr.models.inference import for_inference, forward
 
+TOLERANCES = {"float32": (0.02, 1e-4), "bfloat16": (0.25, 0.02)}
+"""How far an export in each precision may be from the float32 model: relatively, and absolutely."""
+
 
 def sample_files() -> list[bytes]:
     """Return two made-up pictures of different shapes, a JPEG and a PNG. No user's image enters an export."""
@@ -26,13 +29,14 @@ def sample_crops(model: keras.Model) -> np.ndarray:
     return np.stack([center_view(decode(file, "sample"), model_info(model).rule) for file in sample_files()])
 
 
-def require_same_answers(model: keras.Model, exported: np.ndarray) -> None:
+def require_same_answers(model: keras.Model, exported: np.ndarray, precision: str = "float32") -> None:
     """Compare an export's probabilities for the samples with those of the model in float32."""
     if any(layer.compute_dtype != "float32" for layer in all_layers(model)):
         model = for_inference(model, "float32")
     expected = as_probabilities(forward(model)(sample_crops(model)), model_info(model).logits)
-    if not np.allclose(exported, expected, rtol=0.02, atol=1e-4):
+    if not np.allclose(exported, expected, *TOLERANCES[precision]):
+        doubt = "Does a layer behave at random, or keep state outside its weights?"
         raise InputError(
             f"The export's probabilities differ from the model's by {np.abs(exported - expected).max():.2g}, "
-            "so it was discarded. Does a layer behave at random, or keep state outside its weights?"
+            f"so it was discarded. {doubt if precision == 'float32' else 'Export it in float32.'}"
         )

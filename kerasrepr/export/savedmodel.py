@@ -19,10 +19,10 @@ Answer = dict[str, tf.Tensor]
 
 
 class Network:
-    """A classifier as TensorFlow functions: in float32, with batch norm folded."""
+    """A classifier as TensorFlow functions: with batch norm folded."""
 
-    def __init__(self, model: keras.Model) -> None:
-        self.info, self.model = model_info(model), for_inference(model, "float32")
+    def __init__(self, model: keras.Model, precision: str = "float32") -> None:
+        self.info, self.model = model_info(model), for_inference(model, precision)
         # What gets saved. Holding the Keras model itself would store each weight twice.
         self.root = tf.Module()
         self.root.weights = [weight.value for weight in self.model.weights]
@@ -57,9 +57,9 @@ def traced(function: Callable[..., Any], spec: tf.TensorSpec) -> Any:
     return tf.function(function, input_signature=[spec], autograph=False).get_concrete_function()
 
 
-def write_savedmodel(model: keras.Model, folder: Path) -> None:
+def write_savedmodel(model: keras.Model, folder: Path, precision: str) -> None:
     """Write the SavedModel with its warm-up requests, and check what was written against `model`."""
-    network = Network(model)
+    network = Network(model, precision)
     signatures = {
         "serving_default": traced(network.from_files, tf.TensorSpec((None,), tf.string, "image_bytes")),
         "pixels": traced(network.from_pixels, tf.TensorSpec((None, None, None, 3), tf.uint8, "pixels")),
@@ -77,4 +77,4 @@ def write_savedmodel(model: keras.Model, folder: Path) -> None:
     from_files, from_pixels = (loaded.signatures[name] for name in signatures)
     answers = [from_files(image_bytes=tf.constant(files)), *(from_pixels(pixels=one) for one in pixels)]
     found = tf.concat([answer["probabilities"] for answer in answers], axis=0).numpy()
-    require_same_answers(model, found.reshape(2, len(files), -1))
+    require_same_answers(model, found.reshape(2, len(files), -1), precision)

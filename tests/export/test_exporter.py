@@ -86,6 +86,19 @@ def test_without_keras_the_session_loader_answers_as_predict_does(model, export,
     assert np.shape(found["probabilities"]) == (4, 7)
 
 
+def test_bfloat16_halves_the_kernels_and_answers_nearly_as_float32_does(model, photos, tmp_path):
+    folder = export_model(model, tmp_path, precision="bfloat16").folder
+    stored = tf.train.load_checkpoint(str(folder / "variables" / "variables")).get_variable_to_dtype_map()
+    assert tf.bfloat16 in stored.values()
+    loaded = tf.saved_model.load(str(folder))
+    found = loaded.signatures["serving_default"](image_bytes=tf.constant([p.read_bytes() for p in photos]))
+    scores = [[guess.probability for guess in one.predictions] for one in predict(model, photos)]
+    assert found["scores"].dtype == tf.float32
+    np.testing.assert_allclose(found["scores"], scores, atol=0.02)
+    with pytest.raises(InputError, match="LiteRT has no bfloat16"):
+        export_model(model, tmp_path, format="litert", precision="bfloat16")
+
+
 def test_it_needs_no_xla_and_stores_each_weight_once(model, export):
     content = (export.folder / "saved_model.pb").read_bytes()
     functions = SavedModel.FromString(content).meta_graphs[0].graph_def.library.function

@@ -1,1 +1,18 @@
 """Methods that act on the model: regularisers and distillation."""
+
+from kerasrepr.smalldata.model.distill import DistillationLoss
+from kerasrepr.smalldata.model.dropconnect import DropConnect
+from kerasrepr.smalldata.model.fitnets import HintDistance
+from kerasrepr.smalldata.model.fsp import FlowDistance, flow_matrix
+from kerasrepr.smalldata.model.guided_dropout import GuidedDropout
+from kerasrepr.smalldata.model.ssf import FilterStrengths
+
+__all__ = [
+    "DistillationLoss",
+    "DropConnect",
+    "FilterStrengths",
+    "FlowDistance",
+    "GuidedDropout",
+    "HintDistance",
+    "flow_matrix",
+]

@@ -1,0 +1,72 @@
+"""Finding the layers that a method acts on, in any family, and putting others in their place."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import keras
+from keras import layers
+
+from kerasrepr.errors import InputError
+from kerasrepr.layers import AuxiliaryHeads, LocalResponseNormalization
+from kerasrepr.layers.base import Tensor
+from kerasrepr.models.architecture import assemble
+from kerasrepr.models.inference import cut, graph_nodes, is_graph
+
+_ADDS_NOTHING = (
+    layers.ZeroPadding2D,
+    layers.MaxPooling2D,
+    layers.AveragePooling2D,
+    layers.Dropout,
+    LocalResponseNormalization,
+)
+
+
+def trunk(model: keras.Model) -> list[keras.Layer]:
+    """Return the layers that every path from the image to the prediction passes through, in order."""
+    passed: dict[int, list[Any]] = {id(x): [] for x in model.inputs}
+    for node in graph_nodes(model):
+        layer = node.operation
+        first, *others = (passed[id(x)] for x in node.input_tensors)
+        if not isinstance(layer, AuxiliaryHeads):
+            first = [earlier for earlier in first if all(earlier in other for other in others)]
+        own = trunk(layer) if is_graph(layer) else [layer] if isinstance(layer, keras.Layer) else []
+        passed.update((id(x), first + own) for x in node.outputs)
+    return passed[id(model.outputs[0])]
+
+
+def stage_ends(model: keras.Model) -> list[str]:
+    """Return the names of the first activated feature map, and of the last one at each resolution."""
+    body = trunk(model)
+    classifier = max((at for at, layer in enumerate(body) if layer.weights), default=0)
+    maps = [
+        layer
+        for layer in body[:classifier]
+        if not (isinstance(layer, _ADDS_NOTHING) or keras.tree.is_nested(layer.output))
+        and len(layer.output.shape) == 4
+    ]
+    linear = keras.activations.linear
+    activated = (isinstance(x, layers.ReLU) or getattr(x, "activation", linear) is not linear for x in maps)
+    maps = maps[next((at for at, found in enumerate(activated) if found), len(maps)) :]
+    if not maps:
+        raise InputError(f"No feature maps were found in {model.name!r}. Use --method distill.")
+    ends = {layer.output.shape[1:3]: layer.name for layer in maps}
+    return list(dict.fromkeys([maps[0].name, *ends.values()]))
+
+
+def tapped(model: keras.Model, names: list[str]) -> keras.Model:
+    """Return a model that shares this one's weights, and whose outputs are the named feature maps."""
+    outputs = [cut(model, name).outputs[0] for name in names]
+    for name, output in zip(names, outputs, strict=True):
+        if len(output.shape) != 4:
+            raise InputError(f"{name} is not a feature map. Name one such as {', '.join(stage_ends(model))}.")
+    return keras.Model(model.inputs[0], outputs)
+
+
+def rewired(model: keras.Model, calls: Mapping[keras.Layer, Callable[[Tensor], Tensor]]) -> keras.Model:
+    """Return a model of the same layers, but which makes each of `calls` in place of that layer's own."""
+
+    def call(layer: keras.Layer, *arguments: Any, **keywords: Any) -> Tensor:
+        return calls[layer](*arguments) if layer in calls else layer(*arguments, **keywords)
+
+    twin = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=call)
+    return assemble(twin.input, twin.output, model.name)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .options import crops_option, json_option, precision_option, skip_unreadable_option
+from .options import crops_option, json_option, precision_option, skip_unreadable_option, support_option
 from .source import Source, source_options
 
 if TYPE_CHECKING:
@@ -28,21 +28,33 @@ MOST_CLASSES = 20
 @click.option(
     "--out", type=click.Path(file_okay=False), help="A folder for tables and pictures of the results."
 )
+@support_option
+@click.option(
+    "--ways", type=click.IntRange(min=2), default=5, show_default=True, help="Classes in a few-shot episode."
+)
+@click.option(
+    "--shots",
+    type=click.IntRange(min=1),
+    help="Examples of each class in an episode; by default both 1 and 5. Without --support, this many of "
+    "each class are also drawn from --data as the support.",
+)
 @precision_option
 @skip_unreadable_option
 @json_option
-def command(models: tuple[str, ...], source: Source, as_json: bool, **options: Any) -> None:
+def command(
+    models: tuple[str, ...], source: Source, support: str | None, as_json: bool, **options: Any
+) -> None:
     """Score models on labelled images.
 
     MODEL is a run or study folder, a .keras file, or published weights such as resnet18.a1_in1k.
     """
     from .console import print_json, start_keras
 
-    images = source.load()
+    images, examples = (source.load(), None) if support is None else source.load_with(support)
     start_keras()
     from kerasrepr.evaluation import evaluate
 
-    results = evaluate(list(models), images, **options)
+    results = evaluate(list(models), images, support=examples, **options)
     if as_json:
         print_json([result.to_json() for result in results] if len(results) > 1 else results[0].to_json())
     else:
@@ -57,7 +69,32 @@ def _rates(scores: "Scores") -> list[str]:
         (scores.top5, scores.top5_interval),
         (scores.balanced_accuracy, scores.balanced_accuracy_interval),
     )
-    return [f"{rate:.2%} ({100 * low:.1f}-{100 * high:.1f})" for rate, (low, high) in pairs]
+    return [_rate(*pair) for pair in pairs]
+
+
+def _rate(rate: float, interval: tuple[float, float]) -> str:
+    return f"{rate:.2%} ({100 * interval[0]:.1f}-{100 * interval[1]:.1f})"
+
+
+def _print_embeddings(results: list["Evaluation"]) -> None:
+    from .console import print_table
+
+    columns = [
+        (
+            result.model,
+            {f"Recall@{one.k}": _rate(one.recall, one.interval) for one in scores.recall_at}
+            | {
+                f"{one.ways}-way {one.shots}-shot": _rate(one.accuracy, one.interval)
+                for one in scores.few_shot
+            },
+        )
+        for result in results
+        if (scores := result.embedding)
+    ]
+    if names := dict.fromkeys(name for _, cells in columns for name in cells):
+        rows = ([name, *(cells.get(name, "") for _, cells in columns)] for name in names)
+        print_table(("Embedding", *(model for model, _ in columns)), rows)
+        click.echo()
 
 
 def _print(results: list["Evaluation"]) -> None:
@@ -71,6 +108,8 @@ def _print(results: list["Evaluation"]) -> None:
     click.echo(
         f"{count(len(first.images))}: {which} of {first.images.name}{skipped}. 95% intervals in brackets.\n"
     )
+    if used := first.support:
+        click.echo(f"The classes are those of the support: {count(used.images)} of {used.source}.\n")
     rows = []
     for result in results:
         rows.append([result.model, *_rates(result.scores)])
@@ -78,6 +117,7 @@ def _print(results: list["Evaluation"]) -> None:
             rows.append([f"  on the {result.unseen.images:,} it did not train on", *_rates(result.unseen)])
     print_table(("Model", "Top-1", "Top-5", "Balanced accuracy"), rows)
     click.echo()
+    _print_embeddings(results)
     for result in results:
         if paired := result.versus_first:
             low, high = (100 * limit for limit in paired.interval)

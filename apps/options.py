@@ -24,3 +24,10 @@ crops_option = click.option(
 skip_unreadable_option = click.option(
     "--skip-unreadable", is_flag=True, help="Leave out damaged images, rather than stop."
 )
+
+support_option = click.option(
+    "--support",
+    metavar="SOURCE",
+    type=click.Path(),
+    help="A few labelled examples of new classes, which take the place of the model's own.",
+)

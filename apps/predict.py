@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from .options import crops_option, json_option
+from .options import crops_option, json_option, support_option
 
 
 @click.command("predict")
@@ -21,6 +21,7 @@ from .options import crops_option, json_option
     help="The arithmetic. By default float32, to answer as the exported model does; auto is the fastest.",
 )
 @click.option("--submission", type=click.Path(dir_okay=False), help="Also write ILSVRC's results file.")
+@support_option
 @json_option
 def command(model: str, paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Classify images. The first class given for each is the decision.

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -38,6 +39,23 @@ class Source:
             columns=self.columns,
             image_folder=self.image_folder,
         )
+
+    def load_with(self, second: str) -> list["ImageSet"]:
+        """Return a second source too. The label map applies to it, and the table options if it is a table."""
+        from kerasrepr.data import load_images
+        from kerasrepr.data.label_map import read_label_map
+
+        plain = replace(self, label_map=None)
+        outside = replace(plain, data=second) if Path(second).is_file() else Source(second, None, {}, None)
+        sets = [plain.load(), outside.load()]
+        if self.label_map is None:
+            return sets
+        mapping, mapped = read_label_map(Path(self.label_map)), []
+        for images, other in (sets, sets[::-1]):
+            foreign = {*other.class_names} - {*images.class_names}  # a row about the other set is no typo
+            own = {old: new for old, new in mapping.items() if old not in foreign}
+            mapped.append(load_images(images, label_map=own or None))
+        return mapped
 
 
 def source_options(command: Callable[..., Any] | None = None, *, required: bool = True) -> Any:

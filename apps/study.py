@@ -1,17 +1,12 @@
 """`kerasrepr study`."""
 
 import shlex
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from .options import json_option
 from .source import Source, source_options
-
-if TYPE_CHECKING:
-    from kerasrepr.data import ImageSet
 
 _COLUMNS = {
     "balanced_accuracy": "Balanced",
@@ -74,7 +69,7 @@ def command(
     from .console import print_json, print_table, start_keras
     from .training_options import recipe_changes
 
-    images, outside = (source.load(), None) if test is None else _load_both(source, test)
+    images, outside = (source.load(), None) if test is None else source.load_with(test)
     start_keras()
     from kerasrepr.reports import study_text as text
     from kerasrepr.transfer import study
@@ -93,21 +88,3 @@ def command(
     click.echo(
         f"Read {done.folder / 'report.html'}. Next: kerasrepr predict {shlex.quote(str(done.folder))} IMAGE"
     )
-
-
-def _load_both(source: Source, test: str) -> list["ImageSet"]:
-    """The label map applies to the outside set too, and so do the table options if it is a table."""
-    from kerasrepr.data import load_images
-    from kerasrepr.data.label_map import read_label_map
-
-    plain = replace(source, label_map=None)
-    outside = replace(plain, data=test) if Path(test).is_file() else Source(test, None, {}, None)
-    sets = [plain.load(), outside.load()]
-    if source.label_map is None:
-        return sets
-    mapping, mapped = read_label_map(Path(source.label_map)), []
-    for images, other in (sets, sets[::-1]):
-        foreign = {*other.class_names} - {*images.class_names}  # a row about the other set is no typo
-        own = {old: new for old, new in mapping.items() if old not in foreign}
-        mapped.append(load_images(images, label_map=own or None))
-    return mapped

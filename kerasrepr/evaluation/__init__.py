@@ -5,5 +5,17 @@ from kerasrepr.evaluation.extraction import Features, features
 from kerasrepr.evaluation.prediction import Prediction, predict
 from kerasrepr.evaluation.predictor import probabilities
 from kerasrepr.evaluation.results import Evaluation
+from kerasrepr.evaluation.retrieval import score_embeddings
+from kerasrepr.evaluation.support import with_support
 
-__all__ = ["Evaluation", "Features", "Prediction", "evaluate", "features", "predict", "probabilities"]
+__all__ = [
+    "Evaluation",
+    "Features",
+    "Prediction",
+    "evaluate",
+    "features",
+    "predict",
+    "probabilities",
+    "score_embeddings",
+    "with_support",
+]

@@ -45,6 +45,7 @@ def model_labels(images: ImageSet, info: ModelInfo, model: str) -> np.ndarray:
     if missing := [images.class_names[at] for at in np.flatnonzero((outputs < 0) & (images.counts() > 0))]:
         raise InputError(
             f"{model} does not know {count(len(missing), 'class')} of {images.name}: {some(missing)}. "
-            f"Its own are {some(info.class_names)}. Rename or drop classes with --label-map."
+            f"Its own are {some(info.class_names)}. Rename or drop classes with --label-map. "
+            "For new classes, give examples of each with --support, or draw some with --shots."
         )
     return outputs[images.labels]

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias, overload
 
@@ -19,9 +19,12 @@ from kerasrepr.evaluation.classes import model_labels
 from kerasrepr.evaluation.ensemble import Ensemble
 from kerasrepr.evaluation.metrics import paired_difference, rank
 from kerasrepr.evaluation.overlap import TrainingSet
-from kerasrepr.evaluation.predictor import Predictor, Views, classifier_info, run_all
+from kerasrepr.evaluation.predictor import EmbeddingPredictor, Predictor, Views, classifier_info, run_all
+from kerasrepr.evaluation.prototypes import EMBEDDING, is_embedding_model
 from kerasrepr.evaluation.reading import Reader
-from kerasrepr.evaluation.results import ENSEMBLE, Evaluation, require_unused, write_results
+from kerasrepr.evaluation.results import ENSEMBLE, Evaluation, SupportUsed, require_unused, write_results
+from kerasrepr.evaluation.retrieval import SHOTS, WAYS, score_embeddings
+from kerasrepr.evaluation.support import draw_support, load_support, set_apart, with_support
 from kerasrepr.files import StrPath, claim
 from kerasrepr.info import ModelInfo
 from kerasrepr.models import load_model
@@ -45,6 +48,9 @@ def evaluate(  # type: ignore[misc]
     out: StrPath | None = None,
     precision: str = "auto",
     skip_unreadable: bool = False,
+    support: StrPath | ImageSet | None = None,
+    ways: int = WAYS,
+    shots: int | None = None,
 ) -> Evaluation | list[Evaluation]:
     """Score a model, or each of a list, decoding every image once.
 
@@ -59,6 +65,11 @@ def evaluate(  # type: ignore[misc]
         out: A folder for the scores, the tables and the pictures.
         precision: "auto", "float32", "bfloat16" or "float16".
         skip_unreadable: Leave out damaged images, rather than stop.
+        support: A few labelled examples, whose classes take the place of each model's own. They, their
+            copies and their groups are not scored.
+        ways: The classes in a few-shot episode.
+        shots: The examples of each class in an episode; by default both 1 and 5. Without `support`, also
+            draw this many of each class from `data` as the support.
 
     Returns:
         An `Evaluation`, or for a list of models a list of them.
@@ -67,12 +78,20 @@ def evaluate(  # type: ignore[misc]
     given: list[Any] = [models] if single else list(models)  # type: ignore[arg-type]
     if not given:
         raise InputError("Name at least one model to evaluate.")
-    split, images = choose_split(load_images(data), split)
+    for name, value, least in (("ways", ways, 2), ("shots", shots, 1)):
+        if value is not None and value < least:
+            raise InputError(f"--{name} must be at least {least}, not {value}.")
+    split, images = choose_split(source := load_images(data), split)
+    if support is not None:
+        support = load_support(support)
+    elif shots is not None:
+        support = draw_support(source, shots)
+    few = _FewShot(support, ways, SHOTS if shots is None else (shots,))
     with ExitStack() as stack:
         if out is not None:
             stack.enter_context(claim(Path(out)))
             require_unused(Path(out))
-        results = _evaluate(given, images, split, crops, ensemble, precision, skip_unreadable)
+        results = _evaluate(given, images, split, crops, ensemble, precision, skip_unreadable, few)
         if out is not None:
             write_results(results, Path(out))
     return results[0] if single else results
@@ -91,25 +110,45 @@ def choose_split(images: ImageSet, split: str | None) -> tuple[str, ImageSet]:
     return split, images if split == "all" else images.split(split)
 
 
+@dataclass(frozen=True)
+class _FewShot:
+    support: ImageSet | None
+    ways: int
+    shots: tuple[int, ...]
+
+
 class _Tally:
     """Keeps five classes per image, so that memory does not grow with images times classes."""
 
-    def __init__(self, name: str, info: ModelInfo, images: ImageSet) -> None:
+    def __init__(self, name: str, info: ModelInfo, images: ImageSet, dimensions: int = 0) -> None:
         self.name, self.info = name, info
         self.labels = model_labels(images, info, name)
         self.ranked = np.zeros((len(images), min(5, len(info.class_names))), np.int32)
         self.confidences = np.zeros(self.ranked.shape, np.float32)
         self.label_probabilities = np.zeros(len(images), np.float32)
         self.trained_on = np.zeros(len(images), bool)
+        self.embeddings = np.zeros((len(images), dimensions), np.float32)
 
-    def add(self, rows: Sequence[int], probabilities: np.ndarray) -> None:
+    def add(self, rows: Sequence[int], answers: np.ndarray) -> np.ndarray:
+        """Take a predictor's answers, and return the probabilities among them."""
+        probabilities, self.embeddings[rows] = np.split(answers, [len(self.info.class_names)], axis=1)
         self.ranked[rows] = ranked = rank(probabilities, self.info.threshold)
         self.confidences[rows] = np.take_along_axis(probabilities, ranked, axis=1)
         self.label_probabilities[rows] = probabilities[np.arange(len(rows)), self.labels[rows]]
+        return probabilities
 
     def columns(self, rows: np.ndarray) -> dict[str, Any]:
         kept = ("labels", "ranked", "confidences", "label_probabilities", "trained_on")
         return {name: getattr(self, name)[rows] for name in kept}
+
+
+def _predictor(model: keras.Model, crops: str, precision: str) -> tuple[Predictor, int]:
+    """Return what runs a model, and the length of its embedding, or 0 if it has none."""
+    if not is_embedding_model(model):
+        return Predictor(model, crops, precision), 0
+    embedding = model.get_layer(EMBEDDING).output
+    both = keras.Model(model.input, [model.output, embedding])
+    return EmbeddingPredictor(both, crops, precision), embedding.shape[-1]
 
 
 def _evaluate(
@@ -120,14 +159,24 @@ def _evaluate(
     ensemble: bool,
     precision: str,
     skip_unreadable: bool,
+    few: _FewShot,
 ) -> list[Evaluation]:
-    tallies, predictors, training_sets = [], [], []
+    members, predictors, training_sets = [], [], []
     for source in models:
-        model = load_model(source)
+        name = source.name if isinstance(source, keras.Model) else str(source)
+        model = load_model(source) if few.support is None else with_support(source, few.support)
         info = classifier_info(model)
-        tallies.append(_Tally(source.name if isinstance(source, keras.Model) else str(source), info, images))
-        predictors.append(Predictor(model, crops, precision))
+        model_labels(images, info, name if few.support is None else "The support")  # before the slow work
+        predictor, dimensions = _predictor(model, crops, precision)
+        members.append((name, info, dimensions))
+        predictors.append(predictor)
         training_sets.append(TrainingSet(source, info))
+    total, embeds = len(images), any(dimensions for _, _, dimensions in members)
+    images, clusters = set_apart(images, few.support) if embeds else (images, np.arange(total))
+    used = (
+        None if few.support is None else SupportUsed(few.support.name, len(few.support), total - len(images))
+    )
+    tallies = [_Tally(name, info, images, dimensions) for name, info, dimensions in members]
     if mean := Ensemble([tally.info for tally in tallies]) if ensemble else None:
         tallies.append(_Tally(ENSEMBLE, mean.info, images))
 
@@ -139,18 +188,22 @@ def _evaluate(
 
     reader = Reader(images.paths, images.read, skip_unreadable)
     for rows, outputs in run_all(predictors, reader.map(prepare, "Scoring")):
-        for tally, probabilities in zip(tallies, [*outputs, mean(outputs)] if mean else outputs, strict=True):
-            tally.add(rows, probabilities)
+        each = [tally.add(rows, answers) for tally, answers in zip(tallies, outputs, strict=False)]
+        if mean:
+            tallies[-1].add(rows, mean(each))
 
     read = reader.readable()
     precision = "+".join(dict.fromkeys(predictor.precision for predictor in predictors))
     scored, skipped = images.take(read), tuple(images.paths[list(reader.unreadable)])
-    first, *others = results = [
-        Evaluation(
-            one.name, one.info, scored, split, crops, precision, **one.columns(read), unreadable=skipped
-        )
-        for one in tallies
-    ]
+
+    def finish(tally: _Tally) -> Evaluation:
+        own = tally.columns(read) | {"unreadable": skipped, "support": used}
+        if tally.embeddings.size:
+            vectors = tally.embeddings[read]
+            own["embedding"] = score_embeddings(vectors, own["labels"], clusters[read], few.ways, few.shots)
+        return Evaluation(tally.name, tally.info, scored, split, crops, precision, **own)
+
+    first, *others = results = list(map(finish, tallies))
     for result in results[: len(models)]:
         if seen := int(result.trained_on.sum()):
             log.warning(

@@ -7,13 +7,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from kerasrepr.data import find_images
+from kerasrepr.data import ImageSet, find_images
 from kerasrepr.data.imageset import read_file
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.metrics import rank
 from kerasrepr.evaluation.predictor import Predictor, classifier_info, stream
 from kerasrepr.evaluation.reading import Reader
 from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
+from kerasrepr.evaluation.support import with_support
 from kerasrepr.files import StrPath
 from kerasrepr.models import load_model
 
@@ -60,6 +61,7 @@ def predict(
     crops: str = "center",
     precision: str = "float32",
     submission: StrPath | None = None,
+    support: StrPath | ImageSet | None = None,
 ) -> list[Prediction]:
     """Classify files, and the images under folders. An unreadable file does not stop the others.
 
@@ -73,11 +75,12 @@ def predict(
         precision: "float32" answers as the exported model does. "auto" is the fastest for the hardware,
             and may decide a near tie the other way.
         submission: Also write this file in ILSVRC's format. The model must have ILSVRC's classes.
+        support: A few labelled examples, whose classes take the place of the model's own.
     """
     if top < 1:
         raise InputError(f"--top must be at least 1, not {top}.")
     files = find_images(paths)
-    loaded = load_model(model)
+    loaded = load_model(model) if support is None else with_support(model, support)
     info = classifier_info(loaded)
     if submission is not None and not has_ilsvrc_classes(info):
         raise InputError("A submission needs a model with the 1,000 classes of ILSVRC-2012.")

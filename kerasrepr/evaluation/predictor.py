@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -89,9 +90,21 @@ class Predictor:
             parts = max(round(len(indices) / batch_size(*shape)), 1)
             for part in np.array_split(indices, parts):
                 outputs = self._run(np.stack([every[index] for index in part]))
-                found.update(zip(part, as_probabilities(outputs, self.info.logits), strict=True))
+                found.update(zip(part, self._answers(outputs), strict=True))
         ordered = np.stack([found[index] for index in range(len(every))])
         return ordered.reshape(len(images), -1, ordered.shape[-1]).mean(axis=1)
+
+    def _answers(self, outputs: Any) -> np.ndarray:
+        return as_probabilities(outputs, self.info.logits)
+
+
+class EmbeddingPredictor(Predictor):
+    """For a model with a second output, its embedding. That follows the probabilities in each row."""
+
+    def _answers(self, outputs: Any) -> np.ndarray:
+        probabilities, vectors = outputs
+        vectors = vectors.mean(axis=(1, 2)) if vectors.ndim == 4 else vectors
+        return np.concatenate([super()._answers(probabilities), vectors], axis=1)
 
 
 def _prepared(model: keras.Model, crops: str, precision: str) -> keras.Model:

@@ -12,6 +12,7 @@ import numpy as np
 from kerasrepr.data import ImageSet
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.metrics import Difference, Scores, score_ranked, wilson
+from kerasrepr.evaluation.retrieval import EmbeddingScores
 from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
 from kerasrepr.evaluation.views import describe
 from kerasrepr.files import write_csv, write_json
@@ -23,6 +24,15 @@ MISTAKES_SHOWN = 24
 _OWN_FILE = re.compile(
     r"evaluation\.json|(\d+-)?((images|classes)\.csv|(confusion|mistakes)\.png|submission\.txt)"
 )
+
+
+@dataclass(frozen=True)
+class SupportUsed:
+    """The examples that defined the classes, and how many images went unscored for being among them."""
+
+    source: str
+    images: int
+    left_out: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +53,8 @@ class Evaluation:
         trained_on: Which images are known to have trained the model.
         unreadable: The paths of the images that were skipped.
         versus_first: With several models, this one's top-1 minus that of the first.
+        support: Where the classes came from, if they are not the model's own.
+        embedding: For an embedding model, or with a support: Recall@K and few-shot accuracy.
     """
 
     model: str
@@ -58,6 +70,8 @@ class Evaluation:
     trained_on: np.ndarray = field(repr=False)
     unreadable: tuple[str, ...] = ()
     versus_first: Difference | None = None
+    support: SupportUsed | None = None
+    embedding: EmbeddingScores | None = None
 
     @cached_property
     def scores(self) -> Scores:
@@ -93,6 +107,8 @@ class Evaluation:
             "unseen": self.unseen and self.unseen.to_json(),
             "unreadable": list(self.unreadable),
             "versus_first": self.versus_first and asdict(self.versus_first),
+            "support": self.support and asdict(self.support),
+            "embedding": self.embedding and asdict(self.embedding),
         }
 
 

@@ -3,11 +3,13 @@
 from kerasrepr.layers.attention import DynamicAttentionPooling
 from kerasrepr.layers.convolution import GroupedConv2D, WideConv2D
 from kerasrepr.layers.dropout import ReplicaDropout
+from kerasrepr.layers.embedding import UnitLength
 from kerasrepr.layers.image_input import ImageInput
 from kerasrepr.layers.lenet import CodeDistances, PartlyConnectedConv2D, Subsampling, scaled_tanh
 from kerasrepr.layers.moments import MeanOverOrientations, MomentPooling, Orientations
 from kerasrepr.layers.multihead import AuxiliaryHeads, Classifier, every_head
 from kerasrepr.layers.normalization import FusedBatchNormalization, LocalResponseNormalization
+from kerasrepr.layers.perturbation import Perturbation
 from kerasrepr.layers.shortcut import PaddedShortcut
 
 __all__ = [
@@ -24,8 +26,10 @@ __all__ = [
     "Orientations",
     "PaddedShortcut",
     "PartlyConnectedConv2D",
+    "Perturbation",
     "ReplicaDropout",
     "Subsampling",
+    "UnitLength",
     "WideConv2D",
     "every_head",
     "scaled_tanh",

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 # The layers with weights that come after a family's last feature map.
 _CLASSIFIER = re.compile(r"fc|fc8|loss\d_classifier|predictions|dap")
-_TOP = re.compile(rf"{_CLASSIFIER.pattern}|fc6|fc7|c5|f6|loss\d_.+")
+_TOP = re.compile(rf"{_CLASSIFIER.pattern}|fc6|fc7|c5|f6|loss\d_.+|projection(_bn)?|prototypes")
 
 
 @dataclass(frozen=True)

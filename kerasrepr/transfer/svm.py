@@ -15,6 +15,9 @@ from kerasrepr.transfer.scoring import BalancedClassifier, calibrate, split_colu
 COSTS = tuple(4.0**power for power in range(-1, 6))
 GAMMAS = tuple(4.0**power for power in range(-4, 2))
 
+FEW = 10
+"""With fewer samples in a class, leaving one out can move an SVM's bias by more than its margins spread."""
+
 
 class TunedSVM(BalancedClassifier):
     """Min-max scaling and a class-balanced RBF SVM, with the cost and width that give the best inner AUC.
@@ -51,19 +54,20 @@ class TunedSVM(BalancedClassifier):
         distances = euclidean_distances(self.samples_, squared=True).astype(np.float64)
         gammas = np.asarray(self.gammas) / (distances.mean() or 1)
         folds = inner_folds(labels, groups, self.inner_folds)
+        solve = _solve_centred if np.bincount(labels).min() < FEW else solve_path
 
         scores = np.empty((len(gammas), len(self.costs), len(X), len(self.classes_)))
         for fold in np.unique(folds):
             train, test = folds != fold, folds == fold
             among, towards = distances[np.ix_(train, train)], distances[np.ix_(test, train)]
             for row, gamma in enumerate(gammas):
-                duals, biases = solve_path(np.exp(-gamma * among), labels[train], self.costs)
+                duals, biases = solve(np.exp(-gamma * among), labels[train], self.costs)
                 scores[row][:, test] = _class_scores(np.exp(-gamma * towards) @ duals + biases[:, None])
 
         aucs = _mean_auc(scores, labels)
         row, column = divmod(int(aucs.argmax()), len(self.costs))  # a tie goes to the smoothest
         self.gamma_, self.cost_, self.score_ = gammas[row], self.costs[column], aucs[row, column]
-        (self.duals_,), (self.biases_,) = solve_path(np.exp(-self.gamma_ * distances), labels, [self.cost_])
+        (self.duals_,), (self.biases_,) = solve(np.exp(-self.gamma_ * distances), labels, [self.cost_])
         self.slope_, self.offsets_ = calibrate(scores[row, column], labels)
         self.held_out_ = self.slope_ * scores[row, column] + self.offsets_
 
@@ -144,6 +148,18 @@ def solve_path(
             if (np.abs(dual) < cost * weights[labels[support]]).all():
                 break  # no sample is at its bound, so every higher cost has this same solution
     return duals, biases
+
+
+def _solve_centred(
+    kernel: np.ndarray, labels: np.ndarray, costs: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `solve_path`, with each pair's mean margins at -1 and 1, so that all fits share one calibration."""
+    duals, _ = solve_path(kernel, labels, costs)
+    members = labels == np.arange(labels.max() + 1)[:, None]
+    means = members / members.sum(axis=1, keepdims=True) @ kernel @ duals  # (costs, classes, pairs)
+    low, high = (means[:, side, np.arange(len(side))] for side in np.triu_indices(len(members), 1))
+    half = np.maximum((high - low) / 2, 1e-9)
+    return duals / half[:, None], -(low + high) / 2 / half
 
 
 def _class_scores(margins: np.ndarray) -> np.ndarray:

@@ -46,6 +46,16 @@ def test_the_search_equals_a_slow_one():
     assert np.corrcoef(svm.decision_function(X), best.fit(scaled, y).decision_function(scaled))[0, 1] > 0.9999
 
 
+@pytest.mark.parametrize("sizes", [(2, 2), (2, 3), (20, 2), (3, 8), (2, 9, 2)])
+@pytest.mark.parametrize("classifier", [TunedSVM(), ClassifierFusion((4, 4))], ids=["svm", "fusion"])
+def test_two_samples_of_a_class_are_enough_to_decide(sizes, classifier):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        y, truth = np.repeat(range(len(sizes)), sizes), np.arange(60) % len(sizes)
+        X, unseen = (rng.normal(np.tile(6 * np.eye(4), 2)[labels]) for labels in (y, truth))
+        assert classifier.fit(X, y).score(unseen, truth) > 0.85
+
+
 @given(
     st.lists(st.tuples(st.integers(0, 2), st.integers(0, 15)), min_size=12, max_size=60), st.integers(2, 5)
 )

@@ -8,6 +8,7 @@ from PIL import Image
 
 from kerasrepr.files import StrPath
 from kerasrepr.reports.figures import figure
+from kerasrepr.reports.lettering import legible
 
 MOST_CLASSES = 25
 """A confusion plot shows at most this many: those with the lowest recall."""
@@ -42,9 +43,9 @@ def plot_confusion(
         for row, column in zip(*np.nonzero(counts), strict=True):
             colour = "white" if shares[row, column] > 0.5 else "black"
             axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=8)
-        axes.set_yticks(range(len(rows)), map(shorten, rows))
+        axes.set_yticks(range(len(rows)), map(legible, rows))
         axes.set_xticks(
-            range(len(columns)), map(shorten, columns), rotation=45, ha="right", rotation_mode="anchor"
+            range(len(columns)), map(legible, columns), rotation=45, ha="right", rotation_mode="anchor"
         )
         axes.set(xlabel="Predicted", ylabel="True")
         if len(rows) < (present := len(np.unique(labels))):
@@ -60,11 +61,5 @@ def plot_mistakes(images: Iterable[np.ndarray], captions: Sequence[str], path: S
             thumbnail.thumbnail((256, 256))
             axes = canvas.add_subplot(rows, columns, number)
             axes.imshow(thumbnail)
-            axes.set_title("\n".join(shorten(line, 30) for line in caption.splitlines()), size=8)
+            axes.set_title("\n".join(legible(line, 30) for line in caption.splitlines()), size=8)
             axes.set_axis_off()
-
-
-def shorten(text: str, length: int = 22) -> str:
-    """Shorten in the middle: names that share a start often differ at the end."""
-    text = text.encode(errors="replace").decode()  # a file name need not be valid Unicode
-    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"

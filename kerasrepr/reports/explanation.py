@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
 from kerasrepr.files import StrPath
-from kerasrepr.reports.evaluation import shorten
 from kerasrepr.reports.figures import figure
+from kerasrepr.reports.lettering import legible
 
 SIMILE_HEIGHT = 1.65
 
@@ -157,9 +157,9 @@ def draw_similes(similes: Sequence[Simile], path: StrPath) -> None:
 
 def _draw_evidence(row: SubFigure, explanation: Explanation) -> None:
     left, right = row.subplots(1, 2)
-    _show(left, explanation.picture, shorten(Path(explanation.path).name, 44), 10)
+    _show(left, explanation.picture, legible(Path(explanation.path).name, 44), 10)
     grey = explanation.picture.mean(axis=-1)
-    _show(right, grey, f"{shorten(explanation.label, 36)}: {explanation.probability:.1%}", 10)
+    _show(right, grey, f"{legible(explanation.label, 36)}: {explanation.probability:.1%}", 10)
     reach = np.abs(explanation.evidence).max() or 1
     colours = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, "alpha": 0.65, "interpolation": "bilinear"}
     overlay = right.imshow(explanation.evidence, extent=right.images[0].get_extent(), **colours)
@@ -176,14 +176,14 @@ def _draw_votes(rows: Sequence[SubFigure], explanation: Explanation) -> None:
         )
         dimmed = explanation.picture // 3
         dimmed[top:bottom, left:right] = explanation.picture[top:bottom, left:right]
-        _show(axes, dimmed, f"{shorten(vote.label, 20)}: {vote.confidence:.0%}\nweight {vote.weight:.2f}", 9)
+        _show(axes, dimmed, f"{legible(vote.label, 20)}: {vote.confidence:.0%}\nweight {vote.weight:.2f}", 9)
 
 
 def _draw_similes(rows: Iterable[SubFigure], similes: Sequence[Simile]) -> None:
     for row, simile in zip(rows, similes, strict=True):
-        title = f"{simile.layer} #{simile.channel}, for {shorten(simile.favours, 24)}. Tied to: "
+        title = f"{simile.layer} #{simile.channel}, for {legible(simile.favours, 24)}. Tied to: "
         row.suptitle(
-            title + shorten(", ".join(simile.ties), 70), x=0.01, ha="left", fontsize=9, weight="bold"
+            title + legible(", ".join(simile.ties), 70), x=0.01, ha="left", fontsize=9, weight="bold"
         )
         panels = []
         for example in simile.examples:
@@ -196,7 +196,7 @@ def _draw_similes(rows: Iterable[SubFigure], similes: Sequence[Simile]) -> None:
         for axes, panel in zip_longest(row.subplots(1, max(6, len(panels))), panels):
             axes.set_axis_off()
             if panel:
-                _show(axes, panel[0], shorten(panel[1], 18), 8)
+                _show(axes, panel[0], legible(panel[1], 18), 8)
 
 
 def _show(axes: Axes, picture: np.ndarray, caption: str, size: int) -> None:

@@ -1,16 +1,15 @@
 """The plots of a study's report, from the content of its `results.json`."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from kerasrepr.reports.figures import figure
+from kerasrepr.reports.lettering import shorten
 from kerasrepr.reports.study_text import Results
 
 MOST_CURVES, MOST_NAMED = 8, 12
@@ -27,17 +26,10 @@ def draw_all(results: Results, folder: Path) -> dict[str, Path]:
     if set(results["layers"]) & set(results["methods"]):
         plots["layers"] = _layers
     files = {name: folder / f"{name}.svg" for name in plots}
-    # Text stays text, so the reader's own fonts draw any script that Matplotlib's lack.
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        for name, draw in plots.items():
-            with figure(files[name], 4.4, 3.8) as canvas:
-                draw(canvas.subplots(), results)
+    for name, draw in plots.items():
+        with figure(files[name], 4.4, 3.8) as canvas:
+            draw(canvas.subplots(), results)
     return files
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 22 else name[:21] + "…"
 
 
 def _roc(axes: Axes, results: Results) -> None:
@@ -56,7 +48,7 @@ def _roc(axes: Axes, results: Results) -> None:
     if positive:
         lines[0].set(linewidth=2.5, zorder=3)
     axes.plot([0, 1], [0, 1], **_GUIDE)
-    axes.legend(lines, list(curves if positive else map(_short, curves)), loc="lower right", fontsize=9)
+    axes.legend(lines, list(curves if positive else map(shorten, curves)), loc="lower right", fontsize=9)
     axes.set(xlabel="1 - specificity", ylabel="Sensitivity")
 
 
@@ -66,7 +58,7 @@ def _confusion(axes: Axes, results: Results) -> None:
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
     axes.set(xlabel="Decided", ylabel="True")
     if len(counts) <= MOST_NAMED:
-        names, size = [_short(name) for name in results["classes"]], 10 if len(counts) <= 4 else 7
+        names, size = [shorten(name) for name in results["classes"]], 10 if len(counts) <= 4 else 7
         slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(counts) > 2 else {}
         axes.set_xticks(range(len(names)), names, fontsize=size, **slant)
         axes.set_yticks(range(len(names)), names, fontsize=size)

@@ -51,19 +51,37 @@ def _windowed(values: np.ndarray, header: Any) -> np.ndarray:
     return stretched(values, centre - width / 2, centre + width / 2 - (function != "LINEAR_EXACT"))
 
 
+class _Patient(str):
+    """A group that reads "patient-1", so that no output can hold an ID. Only `identified` reads `key`."""
+
+    key: str
+
+
 def with_patients(images: ImageSet, rows: list[int]) -> ImageSet:
-    """Group the DICOM files among `rows` by a hash of their patient ID."""
+    """Group the DICOM files among `rows` by patient. Patients are numbered as they first appear."""
     pydicom = _pydicom()
     groups = texts([""] * len(images))
+    patients: dict[str, _Patient] = {}
     for row in rows:
         try:
             header = pydicom.dcmread(images.paths[row], stop_before_pixels=True, specific_tags=["PatientID"])
-            patient = str(header.get("PatientID") or "").strip()
+            identifier = str(header.get("PatientID") or "").strip()
         except Exception:  # the audit names unreadable files
             continue
-        if patient:
-            groups[row] = f"patient-{hashlib.sha256(patient.encode()).hexdigest()[:12]}"
-    if len(set(groups) - {""}) < 2:
+        if identifier:
+            groups[row] = patient = patients.setdefault(identifier, _Patient(f"patient-{len(patients) + 1}"))
+            patient.key = f"patient-{hashlib.sha256(identifier.encode()).hexdigest()[:12]}"
+    if len(patients) < 2:
         logger.warning("The DICOM files do not tell patients apart. A table with a `group` column can.")
         return images
     return replace(images, groups=groups)
+
+
+def identified(images: ImageSet) -> ImageSet:
+    """Return the set with groups that mean the same in every source. Never write these anywhere.
+
+    A DICOM patient's is a hash of the ID, which can be guessed from it.
+    """
+    if images.groups is None:
+        return images
+    return replace(images, groups=texts(getattr(group, "key", group) for group in images.groups))

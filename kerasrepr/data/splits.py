@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kerasrepr.data.audit import Audit
+from kerasrepr.data.dicom import identified
 from kerasrepr.data.imageset import SPLITS, ImageSet, texts
 from kerasrepr.data.linking import numbered
 from kerasrepr.data.wording import count, some
@@ -114,8 +115,8 @@ def _hashes(keys: Iterable[str]) -> np.ndarray:
 def _draws(images: ImageSet, audit: Audit | None, clusters: np.ndarray) -> np.ndarray:
     """Return a number in [0, 1) for each image, which depends only on what its cluster holds."""
     keys = audit.digests if audit else (path.rpartition(os.sep)[2] for path in images.paths)
-    if images.groups is not None:
-        keys = (group or key for group, key in zip(images.groups, keys, strict=True))
+    if (groups := identified(images).groups) is not None:
+        keys = (group or key for group, key in zip(groups, keys, strict=True))
     # One hash elects a member and the other draws, so that large clusters are no likelier to draw low.
     election, draw = _hashes(keys).T
     order = np.lexsort((election, clusters))

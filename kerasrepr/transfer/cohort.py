@@ -11,6 +11,7 @@ import numpy as np
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import Audit, audit
+from kerasrepr.data.dicom import identified
 from kerasrepr.data.imageset import texts
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError, unknown
@@ -156,7 +157,7 @@ def admit_outside(source: ImageSet, inside: Cohort, task: Mapping[str, str], set
         outside = replace(outside, excluded=others + outside.excluded)
     if not len(outside.images):
         raise InputError(f"No image of {source.name} remains. Run `kerasrepr inspect` on it to see why.")
-    sets = (inside.images, outside.images)
+    sets = identified(inside.images), identified(outside.images)
     both = ImageSet(
         "both sets",
         texts(f"{side}{path}" for side, images in enumerate(sets) for path in images.paths),

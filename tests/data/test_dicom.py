@@ -7,9 +7,15 @@ import pytest
 from pydicom.pixels import apply_windowing
 
 from kerasrepr.data import load_images
+from kerasrepr.data.audit import fingerprint
 from kerasrepr.data.decode import decode
+from kerasrepr.data.splits import divide
 from kerasrepr.data.summary import inspect_images
 from kerasrepr.errors import InputError
+from kerasrepr.evaluation import features
+from kerasrepr.models import LeNet5
+from kerasrepr.transfer import Settings
+from kerasrepr.transfer.cohort import admit, admit_outside, define_task
 
 RAMP = np.arange(0, 4096, 16, dtype="uint16").reshape(16, 16)
 
@@ -60,9 +66,40 @@ def test_patients_become_groups_that_do_not_show_their_id(tmp_path):
     for name, patient in files.items():
         write(tmp_path / name, PatientID=patient)
     images = load_images(tmp_path)
-    first, second, third, fourth = images.groups
-    assert first == third != second != fourth == ""
-    assert "MRN" not in "".join(images.groups) + json.dumps(inspect_images(images))
+    assert list(images.groups) == ["patient-1", "patient-2", "patient-1", ""]
+    assert "MRN" not in json.dumps(inspect_images(images))
+
+
+def clinic(folder, patients, seed=0):
+    """Two distinct scans of each patient, in two classes."""
+    rng = np.random.default_rng(seed)
+    for row, patient in enumerate(np.repeat(patients, 2)):
+        pixels = rng.integers(0, 4096, (32, 32), "uint16")
+        write(folder / "ab"[row // 2 % 2] / f"{row:02}.dcm", pixels, PatientID=str(patient))
+    return load_images(folder)
+
+
+def test_no_fingerprint_or_feature_file_depends_on_an_id(tmp_path):
+    one, other = clinic(tmp_path / "one", range(4)), clinic(tmp_path / "other", range(70, 74))
+    assert fingerprint(one, one.labels.astype(str)) == fingerprint(other, other.labels.astype(str))
+    features(LeNet5(input_shape=(32, 32, 3)), one, "input", out=tmp_path / "features.npz")
+    assert set(np.load(tmp_path / "features.npz")["groups"]) == {
+        f"patient-{number}" for number in range(1, 5)
+    }
+
+
+def test_patients_match_by_id_across_sources_and_keep_their_side_as_others_come(tmp_path):
+    inside, outside = clinic(tmp_path / "in", range(40)), clinic(tmp_path / "out", [90, 91, 5, 92], seed=1)
+    task = define_task(inside, ["b"])
+    cohort = admit_outside(outside, admit(inside, task, Settings()), task, Settings())
+    assert [path[-6:] for path, _ in cohort.excluded] == ["04.dcm", "05.dcm"]
+
+    def held_out(images):
+        return {pydicom.dcmread(path).PatientID for path in images.paths[divide(images, None).val]}
+
+    assert held_out(inside) == held_out(clinic(tmp_path / "more", range(-6, 40))) - set(
+        map(str, range(-6, 0))
+    )
 
 
 def test_one_anonymised_id_is_no_group(tmp_path):

@@ -149,6 +149,8 @@ def _procedure(results: Results) -> list[str]:
             f"{count(recipe['epochs'], 'epoch')} at {recipe['image_size']} pixels, "
             f"in batches of {recipe['batch_size']}."
         )
+        if recipe.get("calibrated"):
+            sentences.append("Up to about a fifth of that fold was set aside to calibrate its decision.")
     return sentences
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from kerasrepr import progress
+from kerasrepr.caches import Shelf
 from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import digest
 from kerasrepr.data.decode import decode
@@ -12,7 +13,7 @@ from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import resize
 from kerasrepr.transfer import handcrafted
 from kerasrepr.transfer.features import Table
-from kerasrepr.transfer.store import Arrays, feature_cache, hashed
+from kerasrepr.transfer.store import Arrays, hashed
 
 
 def recipe_key(domain: str) -> str:
@@ -24,7 +25,7 @@ def recipe_key(domain: str) -> str:
 
 def designed_features(images: ImageSet, digests: np.ndarray, domain: str, masked: bool) -> Arrays:
     """Return the features of each hand-crafted method. With `masked`, "dice" compares the two masks."""
-    cache = feature_cache(recipe_key(domain))
+    cache = Shelf("features", "handcrafted", recipe_key(domain))
 
     def describe(index: int) -> Arrays:
         supplied = images.read(images.masks[index]) if masked and images.masks is not None else b""

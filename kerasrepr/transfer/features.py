@@ -1,10 +1,8 @@
 """Transferred features: every layer from one pass through the network, cached by content."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import Any, Self
 
 import keras
@@ -12,8 +10,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from kerasrepr import progress
+from kerasrepr.caches import Shelf
 from kerasrepr.data.audit import digest
 from kerasrepr.data.decode import decode
+from kerasrepr.data.imageset import read_file
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError, unknown
@@ -23,7 +23,7 @@ from kerasrepr.models import load_model, stages
 from kerasrepr.models.describe import image_input
 from kerasrepr.models.inference import for_inference, forward
 from kerasrepr.transfer.model import pooled, stage_outputs, whole_image
-from kerasrepr.transfer.store import Arrays, feature_cache, hashed
+from kerasrepr.transfer.store import Arrays, hashed
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
 BATCH = 16
@@ -64,27 +64,20 @@ class Extractor:
 
     def extract(self, keys: Sequence[str] | np.ndarray, read: Callable[[int], np.ndarray]) -> Arrays:
         """Return the features of the images with these content hashes. `read(index)` gives one as RGB."""
-        cache, found = feature_cache(f"{self.key}-{'turned' if self.turns else 'upright'}"), Table(len(keys))
+        cache, found = Shelf("features", self.info.architecture, self.key, self.turns), Table(len(keys))
         missing = [index for index, key in enumerate(keys) if not found.fill(index, cache.get(key))]
         views = threaded_map(lambda index: (index, center_view(read(index), self.info.rule)), missing)
         views = progress.track(views, "Transferring features", len(missing))
 
-        def keep(batch: dict[int, np.ndarray], outputs: Arrays) -> None:
+        size = BATCH // Orientations.count if self.turns else BATCH
+        while batch := dict(islice(views, size)):
+            outputs = self.run(np.stack(list(batch.values())))
             for row, index in enumerate(batch):
                 features = {name: values[row].ravel() for name, values in outputs.items()}
                 if self.turns:
                     features["turned"] = outputs["upright"][row :: len(batch)].mean(axis=0)
                 cache.put(keys[index], features)
                 found.fill(index, features)
-
-        size = BATCH // Orientations.count if self.turns else BATCH
-        with ThreadPoolExecutor(1) as writer:  # the disk's waits overlap the next batch
-            written = writer.submit(keep, {}, {})
-            while batch := dict(islice(views, size)):
-                outputs = self.run(np.stack(list(batch.values())))
-                written.result()
-                written = writer.submit(keep, batch, outputs)
-            written.result()
         return found.arrays
 
     def layer(self, features: Arrays, name: str) -> np.ndarray:
@@ -158,7 +151,7 @@ class TransferFeatures(TransformerMixin, BaseEstimator):
 
 def _content(item: StrPath | np.ndarray) -> str:
     if not isinstance(item, np.ndarray):
-        return digest(Path(item).read_bytes())
+        return digest(read_file(str(item)))
     if item.dtype != np.uint8 or item.shape[2:] != (3,):
         raise InputError(
             f"An image must be uint8 of shape (height, width, 3), not {item.dtype} {item.shape}."
@@ -167,4 +160,4 @@ def _content(item: StrPath | np.ndarray) -> str:
 
 
 def _pixels(item: StrPath | np.ndarray) -> np.ndarray:
-    return item if isinstance(item, np.ndarray) else decode(Path(item).read_bytes(), str(item))
+    return item if isinstance(item, np.ndarray) else decode(read_file(str(item)), str(item))

@@ -58,13 +58,17 @@ def require_free(folder: Path) -> None:
         )
 
 
-def begin(folder: Path, plan: dict[str, Any]) -> Store:
-    """Return the store of finished folds: a new one, or that of an interrupted study with the same plan."""
+def begin(folder: Path, plan: dict[str, Any], formerly: Mapping[str, Any]) -> Store:
+    """Return the store of finished folds: a new one, or that of an interrupted study with the same plan.
+
+    `formerly` gives parts of the plan as the first release wrote them.
+    """
     require_free(folder)
     store = Store(folder / UNFINISHED)
     record = store.folder / "plan.json"
     if record.exists() and any(store.folder.glob("*.npz")):
         earlier = read_record(record, FORMAT_VERSION)
+        earlier |= {name: plan[name] for name, value in formerly.items() if earlier.get(name) == value}
         if changed := [name for name, value in plan.items() if earlier.get(name) != value]:
             raise InputError(
                 f"{folder} holds an interrupted study that differs in: {', '.join(changed)}. "

@@ -12,6 +12,7 @@ import sklearn
 from kerasrepr import __version__
 from kerasrepr.data import ImageSet, load_images, splits
 from kerasrepr.data.audit import digest, fingerprint
+from kerasrepr.data.dicom import identified
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, atomic, claim
 from kerasrepr.models import load_model
@@ -130,20 +131,18 @@ class _Work:
             if name in settings.methods
         }
         self.folds = self._folds(cohort.clusters)
-        taught = images.take(self.folds[0] != 0)
-        recipes = {
-            name: {"image_size": n.size, **asdict(n.recipe(taught))} for name, n in self.networks.items()
-        }
+        recipes = {name: self._described(network) for name, network in self.networks.items()}
         decisive = ("folds", "repeats", "seed", "protocol", "domain", "turns", "grouping", "image_size")
         plan = {name: getattr(settings, name) for name in decisive}
         plan["recipe"] = {name: str(value) for name, value in settings.recipe.items()}
-        data = fingerprint(images, cohort.digests)
-        inputs = {"data": data, "backbone": extractor.key}
+        contents = {"data": cohort.digests}
         if images.masks is not None and "handcrafted-mask" in settings.methods:
-            inputs["masks"] = fingerprint(
-                images, np.array([digest(images.read(mask)) for mask in images.masks])
-            )
-        finished = folder.begin(place, {**plan, **inputs})
+            contents["masks"] = np.array([digest(images.read(mask)) for mask in images.masks])
+        inputs, formerly = (
+            {name: fingerprint(each, digests) for name, digests in contents.items()}
+            for each in (images, identified(images))
+        )
+        finished = folder.begin(place, {**plan, "backbone": extractor.key, **inputs}, formerly)
         if weights is not backbone and "fine-tune" in self.networks:
             extractor.backbone.save(weights)
         self.validation = CrossValidation(images, cohort.clusters, self.folds, finished)
@@ -151,7 +150,7 @@ class _Work:
         self.predictions: dict[str, Predictions] = {}
         self.record: dict[str, Any] = {
             "source": None if settings.anonymous else Path(images.name).resolve().name,
-            "fingerprint": data,
+            "fingerprint": inputs["data"],
             "classes": list(images.class_names),
             "positive": images.class_names[1] if len(images.class_names) == 2 else None,
             "backbone": str(backbone) if str(backbone) in CATALOGUE else extractor.info.architecture,
@@ -170,6 +169,15 @@ class _Work:
                 "sklearn": sklearn.__version__,
             },
             "audit": cohort.to_json(),
+        }
+
+    def _described(self, network: Network) -> dict[str, Any]:
+        images = self.cohort.images
+        taught = images.take(network.taught(images.labels, self.cohort.clusters, self.folds[0] != 0))
+        return {
+            "image_size": network.size,
+            "calibrated": network.calibrated,
+            **asdict(network.recipe(taught)),
         }
 
     def _folds(self, groups: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Arrays kept on disk: features by the content of their image, and the folds that a study has finished."""
+"""The folds that a study has finished, kept on disk until it ends."""
 
 import hashlib
 import zipfile
@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kerasrepr import __version__
-from kerasrepr.files import atomic, cache_folder
-
-Arrays = dict[str, np.ndarray]
+from kerasrepr.caches import Arrays as Arrays
+from kerasrepr.files import atomic
 
 
 class Store:
@@ -34,13 +32,8 @@ class Store:
 
 
 def hashed(*parts: Any) -> str:
-    """Hash this release's version with arrays, by their bytes, and other values, by their `repr`."""
-    state = hashlib.sha256(__version__.encode())
+    """Hash arrays by their bytes, and other values by their `repr`."""
+    state = hashlib.sha256(b"0.1.0")  # as in the first release, whose interrupted studies hold such hashes
     for part in parts:
         state.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode())
     return state.hexdigest()[:32]
-
-
-def feature_cache(key: str) -> Store:
-    """Return the user's cache for one kind of feature."""
-    return Store(cache_folder() / "features" / key)

@@ -17,6 +17,7 @@ from kerasrepr.transfer.features import Extractor
 from kerasrepr.transfer.methods import Fold
 from kerasrepr.transfer.networks import Network
 from kerasrepr.transfer.scoring import priors, probabilities
+from kerasrepr.transfer.settings import NETWORKS
 from kerasrepr.transfer.statistics import Predictions
 from kerasrepr.transfer.store import Arrays, Store, hashed
 from kerasrepr.transfer.svm import inner_folds
@@ -68,7 +69,8 @@ class CrossValidation:
     def announce(self, method: str, network: Network) -> None:
         """Say how long a network's remaining folds will take."""
         if left := [train for train in self.splits() if not self.finished.get(self._key(method, train))]:
-            minutes = math.ceil(len(left) * network.seconds(self.images.take(left[0])) / 60)
+            taught = self.images.take(network.taught(self.images.labels, self.groups, left[0]))
+            minutes = math.ceil(len(left) * network.seconds(taught) / 60)
             logger.info(
                 "%s trains %s, in about %s. An interrupted study continues where it stopped.",
                 *(method, count(len(left), "network"), count(minutes, "minute")),
@@ -77,7 +79,7 @@ class CrossValidation:
     def run_network(self, method: str, network: Network) -> None:
         splits = list(self.splits())
         for train in progress.track(splits, method.capitalize(), len(splits)):
-            self._once(method, train, network.logits, self.images, train)
+            self._once(method, train, network.logits, self.images, self.groups, train)
 
     def predictions(self, method: str) -> Predictions:
         """Gather a method's answers from its finished folds."""
@@ -92,7 +94,8 @@ class CrossValidation:
         return Predictions(decided, chances)
 
     def _key(self, method: str, train: np.ndarray) -> str:
-        return f"{method}-{hashed(train, self.groups)}"
+        revision = "-2" * (method in NETWORKS)  # the first release's were not calibrated
+        return f"{method}{revision}-{hashed(train, self.groups)}"
 
     def _once(
         self, method: str, train: np.ndarray, compute: Callable[..., np.ndarray], *inputs: object

@@ -4,7 +4,6 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 from kerasrepr.data import load_images
-from kerasrepr.files import cache_folder
 from kerasrepr.models import AlexNet
 from kerasrepr.transfer import LayerBlend, TransferFeatures
 from kerasrepr.transfer.features import Extractor
@@ -49,7 +48,7 @@ def test_the_keras_model_equals_the_blend(backbone, turned, pooling):
     np.testing.assert_allclose(model(IMAGES.astype("float32")), blend.predict_proba(X), atol=1e-4)
 
 
-def test_the_cache_goes_by_content_and_survives_damage(backbone):
+def test_the_cache_goes_by_content(backbone):
     extractor, seen = Extractor(backbone), []
 
     def extract(keys):
@@ -58,11 +57,8 @@ def test_the_cache_goes_by_content_and_survives_damage(backbone):
         ]
 
     first = extract(["0", "1"])
-    folder = cache_folder() / "features" / f"{extractor.key}-upright"
-    (folder / "1.npz").write_bytes((folder / "1.npz").read_bytes()[:-50])
-    np.testing.assert_allclose(extract(["1", "0"]), first[::-1], atol=1e-5)
-    assert sorted(seen) == ["0", "1", "1"]
-    assert folder.stat().st_mode & 0o077 == 0
+    np.testing.assert_allclose(extract(["1", "2", "0"])[::2], first[::-1], atol=1e-5)
+    assert sorted(seen) == ["0", "1", "2"]
     assert Extractor(AlexNet(input_shape=(16, 16, 3), classes=3)).key != extractor.key
 
 

@@ -1,5 +1,6 @@
 """The terminal: results go to stdout; progress and remarks go to stderr."""
 
+import gc
 import importlib
 import json
 import logging
@@ -51,6 +52,9 @@ def start_keras() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if "keras" in sys.modules:
+        return
+    gc.disable()  # Keras's modules live until exit, and collecting among them takes longer than a small job
     # TensorFlow's first lines are written from C++, before it reads its log level.
     stderr = os.dup(2)
     with tempfile.TemporaryFile() as noise:
@@ -60,6 +64,8 @@ def start_keras() -> None:
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
+            gc.freeze()
+            gc.enable()
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     logging.getLogger("absl").setLevel(logging.ERROR)
 

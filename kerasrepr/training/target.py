@@ -1,33 +1,158 @@
 """The unlabelled images of `--target`."""
 
+import logging
+import math
+import os
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
 import numpy as np
 
-from kerasrepr.data import ImageSet, find_images
-from kerasrepr.data.audit import audit
-from kerasrepr.data.cache import PixelCache
+from kerasrepr.data import ImageSet, dicom, load_images
+from kerasrepr.data.audit import AUDIT_LIMIT, audit, fingerprint
+from kerasrepr.data.cache import PixelCache, kept_shape
+from kerasrepr.data.imageset import split_named, texts
+from kerasrepr.data.linking import merged, numbered
+from kerasrepr.data.sources import folders, ilsvrc, ph2, table
+from kerasrepr.data.tables import composed
+from kerasrepr.data.wording import count
+from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 from kerasrepr.info import ResizeRule
 
+log = logging.getLogger(__name__)
+
+_TABLES = (".csv", ".tsv", ".txt")
+_NOT_PICTURES = frozenset(["mask", "masks", "labels", "annotations"])
+_FOREIGN = "\0"
+"""Starts the key of one of the run's own images, which another source may give to another image."""
+
+
+def load_unlabelled(source: StrPath | ImageSet) -> ImageSet:
+    """List any SOURCE, or a folder or table without labels, as one class. Splits and groups are kept."""
+    images = source if isinstance(source, ImageSet) else _read(str(source))
+    return replace(images, labels=np.zeros(len(images), np.int64), class_names=("",), synsets=(), columns={})
+
+
+def _read(source: str) -> ImageSet:
+    path = Path(source).expanduser()
+    if source and path.is_dir() and not ph2.matches(path):
+        images = _read_folder(path) or ilsvrc.load(path)
+        if not images:
+            raise InputError(f"{path} holds no images. Give --target a folder of images, or a table of them.")
+    elif path.is_file() and path.suffix.lower() in _TABLES:
+        images = table.load(path, {}, None, labelled=False)
+    else:
+        return load_images(source)
+    scans = [row for row, file in enumerate(images.paths) if not file.lower().endswith(folders.PICTURES)]
+    return dicom.with_patients(images, scans) if scans and images.groups is None else images
+
+
+def _read_folder(root: Path) -> ImageSet:
+    """Take the images at any depth, less masks and the plots of runs. A folder may name their split."""
+
+    @cache
+    def split_of(folder: str) -> str:
+        parts = Path(folder).relative_to(root).parts
+        if (parts and Path(folder, ".lock").exists()) or not _NOT_PICTURES.isdisjoint(map(str.lower, parts)):
+            log.warning(f"Not used: {folder}, which holds masks or kerasrepr's results.")
+            return ""
+        return next((split for split in map(split_named, parts) if split in ("val", "test")), "train")
+
+    paths = list(folders.walk(root))
+    splits = texts(split_of(path.rpartition(os.sep)[0]) for path in paths)
+    return ImageSet.from_names(str(root), paths, [""] * len(paths), splits=splits).take(splits != "")
+
 
 class Target:
-    """Checked and decoded images whose labels, if the source has any, are thrown away.
+    """Checked and decoded images to learn from without their labels.
+
+    Args:
+        source: As `load_unlabelled` takes it. Its own validation and test splits are left out.
+        rule: The model's.
+        zoom: The recipe's.
+        held_out: The run's validation and test images. Their copies and groups are left out too.
+        skip_unreadable: Leave out damaged images, rather than stop.
 
     Attributes:
         name: The source.
         pixels: The images, all of one class.
-        rows: Those of them to train on.
-        fingerprint: Changes when an image does.
+        rows: Those of them to train on, in an order that does not depend on any label or folder.
+        fingerprint: Changes when one of those does.
     """
 
     def __init__(
-        self, source: StrPath | ImageSet, rule: ResizeRule, zoom: float, held_out: np.ndarray
+        self,
+        source: StrPath | ImageSet,
+        rule: ResizeRule,
+        zoom: float,
+        held_out: ImageSet,
+        skip_unreadable: bool = False,
     ) -> None:
-        """`held_out` has the digests of the run's validation and test images, which must not train."""
-        if isinstance(source, ImageSet):
-            images = ImageSet.from_names(source.name, source.paths, [""] * len(source), read=source.read)
+        images = load_unlabelled(source)
+        own = np.ones(len(images), bool) if images.splits is None else images.splits == "train"
+        if not own.any():
+            raise InputError(
+                f"The target {images.name} has no images outside its val and test splits, which are never "
+                "trained on. Give --target other images."
+            )
+        self.name, total = images.name, int(own.sum())
+        side = round((rule.resize or 1) * zoom)
+        needed = 3 * total * math.prod(kept_shape((side, side), rule, zoom))
+        self.pixels = PixelCache(images, rule, zoom, needed=needed)
+
+        def keep(index: int, image: np.ndarray, file: bytes) -> None:
+            if index < len(images) and own[index]:
+                self.pixels.add(index, image, file)
+
+        both = _joined(images, held_out)
+        usable = np.pad(own, (0, len(held_out)))
+        reserved = ~usable
+        if max(len(images), len(held_out)) <= AUDIT_LIMIT or skip_unreadable:
+            found = audit(both, keep=keep)
+            unreadable = {row: message for row, message in found.unreadable.items() if usable[row]}
+            if not skip_unreadable:
+                replace(found, unreadable=unreadable).require_readable()
+            usable[list(unreadable)] = False
+            keys, clusters = found.digests, found.clusters
         else:
-            paths = find_images([source])
-            images = ImageSet.from_names(str(source), paths, [""] * len(paths))
-        self.name, self.pixels = images.name, PixelCache(images, rule, zoom)
-        found = audit(images)
-        self.rows, self.fingerprint = np.flatnonzero(~np.isin(found.digests, held_out)), found.fingerprint
+            log.info(
+                f"With over {AUDIT_LIMIT:,} images, the target is not checked first: a bad file stops the "
+                "run, and a copy of a held-out image goes unnoticed. --skip-unreadable checks them."
+            )
+            keys = texts(os.path.abspath(path) for path in (*images.paths, *held_out.paths))  # noqa: PTH100
+            clusters = merged(numbered(keys), numbered(_groups(both)))
+        leaks = usable & np.isin(clusters, clusters[reserved])
+
+        reasons = {
+            "in the target's own val or test split": len(images) - total,
+            "unreadable": total - int(usable.sum()),
+            "held out, or with a copy or its group held out": int(leaks.sum()),
+        }
+        notes = [f"Left out {count(n, 'target image')}: {reason}." for reason, n in reasons.items() if n]
+        if not len(rows := np.flatnonzero(usable & ~leaks)):
+            raise InputError(f"No image of {self.name} remains. {' '.join(notes)} Give another --target.")
+        for note in notes:
+            log.info(note)
+        self.rows = rows[np.argsort(keys[rows], kind="stable")]
+        self.fingerprint = fingerprint(
+            replace(images.take(self.rows), splits=None, groups=None), keys[self.rows]
+        )
+
+
+def _groups(images: ImageSet) -> list[str]:
+    """Return each image's group, spelled so that two sources can be compared, or else an empty name."""
+    groups = dicom.identified(images).groups
+    return [""] * len(images) if groups is None else [composed(group).casefold() for group in groups]
+
+
+def _joined(images: ImageSet, others: ImageSet) -> ImageSet:
+    """Return one set of both, so that one audit finds the copies and groups that they share."""
+
+    def read(path: str) -> bytes:
+        return others.read(path[1:]) if path.startswith(_FOREIGN) else images.read(path)
+
+    paths = [*images.paths, *(_FOREIGN + path for path in others.paths)]
+    groups = texts([*_groups(images), *_groups(others)])
+    return ImageSet.from_names(images.name, paths, [""] * len(paths), groups=groups, read=read)

@@ -107,8 +107,9 @@ def train(
         rule = model_info(model).rule
         data.prepare(rule, plan.zoom, fill=per_class is None)
         splits = data.splits(per_class, seed)
-        held_out = data.digests[np.concatenate([splits["val"], splits["test"]])]
-        unlabelled = None if target is None else Target(target, rule, plan.zoom, held_out)
+        held_out = images.take(np.concatenate([splits["val"], splits["test"]]))
+        skips = data.skip_unreadable
+        unlabelled = None if target is None else Target(target, rule, plan.zoom, held_out, skips)
         for source, trained in ((weights, model), (teacher, master)):
             if source is not None:
                 earlier = TrainingSet(source, model_info(trained))

@@ -27,7 +27,10 @@ SPELLINGS = {
 _LISTED = re.compile(r"\s*(.+\.[A-Za-z]\w+)[\s,;]+(\d+)\s*")
 
 
-def load(path: Path, columns: Mapping[str, str], image_folder: Path | None) -> ImageSet:
+def load(
+    path: Path, columns: Mapping[str, str], image_folder: Path | None, labelled: bool = True
+) -> ImageSet:
+    """Read a table. Unless it is `labelled`, any labels are ignored and all images are of one class."""
     for role in columns:
         if role not in SPELLINGS:
             raise unknown("column role", role, SPELLINGS)
@@ -49,10 +52,13 @@ def load(path: Path, columns: Mapping[str, str], image_folder: Path | None) -> I
     chosen = {
         role: _choose(role, columns.get(role), header if role in columns else free, path)
         for role in SPELLINGS
+        if labelled or role != "label"
     }
     found = {role: cells[column] for role, column in chosen.items() if column is not None}
     others = {header[column]: cells[column] for column in range(len(header)) if column not in chosen.values()}
     others.pop("", None)
+    if not labelled:
+        found["label"] = ["0"] * len(rows)
     if "label" not in found and (names := _one_hot(others)):
         found["label"], others = names, {}
     for role in ("path", "label"):

@@ -13,6 +13,7 @@ from kerasrepr import imagenet
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 from kerasrepr.info import ModelInfo
+from kerasrepr.layers import Perturbation
 from kerasrepr.layers.multihead import all_layers
 from kerasrepr.models.describe import image_input
 from kerasrepr.models.saved import MODEL_FILE, read_saved
@@ -156,9 +157,12 @@ def _saved(path: Path, architecture: str) -> Pretrained:
     first = image_input(model)
     if first.info.architecture != architecture:
         raise InputError(f"{path} holds {first.info.architecture or 'another network'}, not {architecture}.")
+    layers = [layer for layer in all_layers(model) if not isinstance(layer, Perturbation)]
+    if len(layers) < len(list(all_layers(model))):
+        logger.warning("Taking the weights of %s without its perturbation, which load_model keeps.", path)
     tensors = {
         (layer.name, variable.name): Stored(f"{layer.name}/{variable.name}", variable.numpy())
-        for layer in all_layers(model)
+        for layer in layers
         for variable in layer.weights
     }
     normalization = Normalization(tuple(first.mean), tuple(first.std), first.bgr)

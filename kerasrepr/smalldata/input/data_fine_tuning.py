@@ -1,0 +1,91 @@
+"""Data fine-tuning (Chhabra and others, 2019): change the images, and leave the model alone."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from kerasrepr.data import ImageSet
+from kerasrepr.data.wording import some
+from kerasrepr.errors import InputError
+from kerasrepr.evaluation.classes import match_classes
+from kerasrepr.layers import ImageInput, Perturbation
+from kerasrepr.layers.base import Tensor
+from kerasrepr.models import get_architecture, model_info, update_info
+from kerasrepr.models.architecture import assemble
+from kerasrepr.training import Method
+from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.task import Task
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DataFineTuning(Method):
+    """Learn one perturbation of the new domain's labelled images for the frozen model of --weights.
+
+    Attributes:
+        closeness: Multiplies the mean squared change of the pixels, on a scale of 0 to 1.
+    """
+
+    name = "data-fine-tuning"
+    space = "input"
+    needs = ("weights",)
+
+    closeness: float = 1.0
+
+    def adapt(self, recipe: Recipe, images: ImageSet, replicas: int) -> Recipe:
+        """The rate is Adam's. The perturbation is fixed to the frame, so images are not augmented."""
+        still: dict[str, Any] = dict.fromkeys(("color_noise", "distort", "erase", "mix", "dropout"), 0.0)
+        return replace(recipe, rate=0.02, muon_rate=0, crop="none", mirror=False, **still)
+
+    def train(self, task: Task) -> keras.Model:
+        _restore_classifier(task)
+        model = perturbed(task.model, self.closeness)
+        task.fit(
+            validate=task.validation.of(model),
+            model=model,
+            frozen=[task.model],
+            optimizer=keras.optimizers.Adam,
+        )
+        return model
+
+
+def perturbed(model: keras.Model, closeness: float = 0.0) -> keras.Model:
+    """Return a model with the same layers, and a new `Perturbation` after its `ImageInput`."""
+
+    def call(layer: keras.Operation, *arguments: Any, **keywords: Any) -> Tensor:
+        x = layer(*arguments, **keywords)
+        if not isinstance(layer, ImageInput):
+            return x
+        black, white = (
+            ((level - layer.mean) / layer.std)[:: -1 if layer.bgr else 1].tolist() for level in (0, 255)
+        )
+        return Perturbation(black, white, closeness, name="perturbation")(x)
+
+    twin = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=call)
+    return assemble(twin.input, twin.output, model.name)
+
+
+def _restore_classifier(task: Task) -> None:
+    """Replace the new classifier of `task.model` by the trained one, for the classes of the images."""
+    info = model_info(task.model)
+    trained = get_architecture(info.architecture)(weights=task.weights)
+    known = model_info(trained)
+    if (known.rule, dict(known.options)["head"]) != (info.rule, dict(info.options)["head"]):
+        raise InputError("Data fine-tuning keeps the model as it is. Leave out --head and --image-size.")
+    outputs = match_classes(info.class_names, info.synsets, known)
+    if missing := [name for name, output in zip(info.class_names, outputs, strict=True) if output < 0]:
+        raise InputError(
+            f"Data fine-tuning keeps the classifier of {task.weights}, which does not know {some(missing)}. "
+            "Rename or drop classes with --label-map, or fine-tune without --method."
+        )
+    if absent := [known.class_names[at] for at in np.setdiff1d(range(len(known.class_names)), outputs)]:
+        log.warning(f"The images have no {some(absent)}, so the saved model leaves out those classes.")
+    for name in task.new_layers:
+        for new, old in zip(task.model.get_layer(name).weights, trained.get_layer(name).weights, strict=True):
+            axis = 0 if old.name == "codes" else -1
+            new.assign(old.numpy() if old.name == "log_weight" else old.numpy().take(outputs, axis))
+    update_info(task.model, mirror=known.mirror)

@@ -11,7 +11,7 @@ import click
 from benchmarks import tables
 from benchmarks.harness import Bench
 
-JOBS = ("training", "accuracy", "commands", "inference", "evaluation", "study", "audit", "scale")
+JOBS = ("training", "accuracy", "commands", "inference", "evaluation", "int8", "study", "audit", "scale")
 
 
 @click.command(epilog=f"Jobs: {', '.join(JOBS)}. By default, all of them.")
@@ -40,6 +40,8 @@ def main(data, words, peer_python, dry_run):
             for row in measure(Bench(data.resolve(), peer_python, Path(scratch)), **own):
                 print(*row.values(), sep=" | ", file=sys.stderr)
                 rows.append(row)
+                if not dry_run:  # so that a later failure loses nothing
+                    tables.rewrite(name, [row], keep_others=True)
         print(f"\n{name}\n{tables.markdown(rows)}", flush=True)
         if not dry_run and not tables.rewrite(name, rows, keep_others=bool(own)):
             print(f"No page in docs/ has <!-- benchmark: {name} --> and <!-- end -->.", file=sys.stderr)

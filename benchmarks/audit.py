@@ -1,66 +1,49 @@
-"""Time the audit beside bare decoding, and the listing of a folder as large as ImageNet.
+"""The audit beside bare decoding, and again once the cache has its findings."""
 
-python benchmarks/audit.py SOURCE... [--listing]
-"""
-
-import argparse
-import tempfile
 import time
-from pathlib import Path
 
 import cv2
 import numpy as np
-import psutil
 
 from kerasrepr.data import load_images
 from kerasrepr.data.audit import audit
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.splits import divide
 
+SETS = {
+    "cifar10": "CIFAR-10 as PNG (Krizhevsky 2009)",
+    "imagenette": "Imagenette at 224x224 (fast.ai)",
+    "imagenet-photos": "ImageNet photos at their own sizes (Russakovsky et al. 2015)",
+    "ear": "Otoscope video frames (Viscaino et al. 2020)",
+    "ph2": "PH2, 200 distinct lesions (Mendonça et al. 2013)",
+}
 
-def timed(function, *arguments):
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
 
-
-def decode_only(images):
-    def decode(path):
-        return cv2.imdecode(np.frombuffer(images.read(path), np.uint8), cv2.IMREAD_COLOR_RGB).shape
-
-    return list(threaded_map(decode, images.paths, chunk=64))
+def measure(bench):
+    for name, title in SETS.items():
+        yield {"Set": title, **bench.call("benchmarks.audit:time_audit", source=bench.data / name).result}
 
 
 def time_audit(source):
     images = load_images(source)
-    _, bare = timed(decode_only, images)
-    found, whole = timed(audit, images)
-    print(f"{source}: {len(images):,} images, {found.clusters.max() + 1:,} clusters")
-    print(f"  decoding {bare:.1f} s, audit {whole:.1f} s.", *divide(images, found).notes)
 
+    def decode(path):
+        return cv2.imdecode(np.frombuffer(images.read(path), np.uint8), cv2.IMREAD_COLOR_RGB).shape
 
-def time_listing():
-    """1,000 class folders link to one of 1,281 empty files, so the disk plays no part."""
-    with tempfile.TemporaryDirectory() as scratch:
-        files, root = Path(scratch, "files"), Path(scratch, "train")
-        files.mkdir()
-        root.mkdir()
-        for index in range(1281):
-            (files / f"n00000000_{index}.JPEG").touch()
-        for index in range(1000):
-            (root / f"n{index:08}").symlink_to(files)
-        before = psutil.Process().memory_info().rss
-        images, listing = timed(load_images, root)
-        held = psutil.Process().memory_info().rss - before
-        _, dividing = timed(divide, images, None)
-    print(f"{len(images):,} entries: listing {listing:.1f} s and {held / 1e6:.0f} MB, split {dividing:.1f} s")
+    def timed(function):
+        started = time.perf_counter()
+        return function(), f"{time.perf_counter() - started:.2f} s"
 
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sources", nargs="*")
-    parser.add_argument("--listing", action="store_true")
-    options = parser.parse_args()
-    if options.listing:
-        time_listing()
-    for source in options.sources:
-        time_audit(source)
+    list(threaded_map(images.read, images.paths, chunk=64))  # so that nobody waits for the disk
+    _, bare = timed(lambda: list(threaded_map(decode, images.paths, chunk=64)))
+    (found, first), (_, second) = (timed(lambda: audit(images)) for _ in range(2))
+    tested = images.splits is not None and "test" in images.splits
+    copied = divide(images, found).left_out.get("in training, with a copy in test", ()) if tested else None
+    return {
+        "Images": f"{len(images):,}",
+        "Clusters": f"{found.clusters.max() + 1:,}",
+        "Decoding alone": bare,
+        "Audit": first,
+        "Again": second,
+        "Training images with a copy in `test`": "" if copied is None else len(copied),
+    }

@@ -63,6 +63,7 @@ class Bench:
     def _run(self, command, given, cache):
         cache = self.scratch / cache if cache else self.folder()
         environment = {**os.environ, "PYTHONPATH": str(ROOT), "KERASREPR_CACHE": str(cache)}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or one side might compile its imports every time
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         started, peak = time.perf_counter(), 0
         with (
@@ -95,3 +96,9 @@ def link_sample(files, count, folder, class_of=lambda file: file.parent.name):
         (link := folder / class_of(file) / f"{step}{file.suffix}").parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(file.resolve())
     return folder
+
+
+def imagenet_photos(bench, count):
+    """Return synset folders that hold this many full-size ImageNet photos."""
+    photos = sorted((bench.data / "imagenet-photos").glob("n*.JPEG"))
+    return link_sample(photos, count, bench.folder(), lambda photo: photo.name[:9])

@@ -1,22 +1,33 @@
-"""Time the study on PH2, beside timm with GridSearchCV on the same layers, grid and folds.
+"""The study on PH2, beside timm with GridSearchCV on the same layers, grid and folds."""
 
-    python benchmarks/study.py PH2Dataset --peer-python ENV/bin/python
-
-Each job runs in a new process with an empty feature cache, so imports and decoding count on both sides.
-"""
-
-import argparse
-import json
-import os
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 BACKBONE = "resnet18.a1_in1k"
+
+
+def measure(bench):
+    data = bench.data / "ph2"
+    plan = bench.call("benchmarks.study:make_plan", data=data).result
+    own, theirs = (
+        bench.call("benchmarks.study:run_side", peer=side == "peer", side=side, plan=plan)
+        for side in ("ours", "peer")
+    )
+    (mine, my_aucs), (others, other_aucs) = own.result, theirs.result
+    print(f"AUC by stage: {my_aucs} against the peer's {other_aucs}")
+    whole = bench.cli("study", "--data", data, "--positive", "melanoma", "--out", bench.folder())
+    rows = {
+        "The default study, with its report and model": f"{whole.seconds:.1f}",
+        "Four layers, 42 grid points, 5 inner folds and 25 outer folds: kerasrepr's estimators": (
+            f"{own.seconds:.1f}, or {mine:.1f} after imports"
+        ),
+        "The same with timm and `GridSearchCV(n_jobs=-1)`": (
+            f"{theirs.seconds:.1f}, or {others:.1f} after imports: "
+            f"{theirs.seconds / own.seconds:.1f} and {others / mine:.0f} times as long"
+        ),
+    }
+    return [{"Job on PH2": job, "Seconds": seconds} for job, seconds in rows.items()]
 
 
 def make_plan(data):
@@ -96,53 +107,12 @@ def peer(plan):
     return started, [[search(X, *split) for X in layers] for split in splits]
 
 
-def run_side(side, file):
+def run_side(side, plan):
+    """Return the seconds after the imports, and each stage's AUC."""
     from sklearn.metrics import roc_auc_score
 
-    plan = {
-        key: value if key == "inner" else np.array(value)
-        for key, value in json.loads(file.read_text()).items()
-    }
+    plan = {key: value if key == "inner" else np.array(value) for key, value in plan.items()}
     started, answers = {"ours": ours, "peer": peer}[side](plan)
-    print(f"After the imports: {time.perf_counter() - started:.1f} s")
-    folds = zip(plan["trains"], answers, strict=True)
+    seconds, folds = time.perf_counter() - started, zip(plan["trains"], answers, strict=True)
     aucs = [[roc_auc_score(plan["labels"][~train], scores) for scores in layers] for train, layers in folds]
-    print("AUC by stage:", *np.mean(aucs, axis=0).round(3))
-
-
-def timed(title, command):
-    with tempfile.TemporaryDirectory() as cache:
-        started = time.perf_counter()
-        done = subprocess.run(
-            command, env={**os.environ, "KERASREPR_CACHE": cache}, capture_output=True, text=True
-        )
-        seconds = time.perf_counter() - started
-    if done.returncode:
-        sys.exit(done.stderr)
-    print(f"{title}: {seconds:.1f} s\n{done.stdout}", flush=True)
-    return seconds
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--peer-python", default=sys.executable)
-    parser.add_argument("--grid-only", action="store_true", help="Do not time the whole default study.")
-    parser.add_argument("--side", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.side:
-        return run_side(arguments.side, arguments.data)
-    with tempfile.TemporaryDirectory() as folder:
-        plan = Path(folder, "plan.json")
-        plan.write_text(json.dumps(make_plan(arguments.data)))
-        mine = timed("kerasrepr", [sys.executable, __file__, plan, "--side", "ours"])
-        theirs = timed("timm and GridSearchCV", [arguments.peer_python, __file__, plan, "--side", "peer"])
-        print(f"Ratio: {theirs / mine:.1f}x\n")
-        if arguments.grid_only:
-            return None
-        study = ["study", "--data", arguments.data, "--positive", "melanoma", "--out", Path(folder, "study")]
-        timed("The whole default study", [sys.executable, "-m", "kerasrepr_apps", *study])
-
-
-if __name__ == "__main__":
-    main()
+    return seconds, np.mean(aucs, axis=0).round(3).tolist()

@@ -20,6 +20,7 @@ StrPath = str | os.PathLike[str]
 
 _STAGING = ".kerasrepr-partial-"
 _ODD_BYTES = "backslashreplace"  # a file name need not be valid Unicode
+_FORMULA = tuple("=+-@\t\r")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -95,5 +96,5 @@ def write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[Any]
 
 
 def _as_text(cell: Any) -> Any:
-    risky = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(cell)
+    risky = isinstance(cell, str) and cell.startswith(_FORMULA) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if risky else cell

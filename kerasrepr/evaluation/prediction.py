@@ -1,5 +1,6 @@
 """Classifying image files."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -17,6 +18,9 @@ from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
 from kerasrepr.evaluation.support import with_support
 from kerasrepr.files import StrPath
 from kerasrepr.models import load_model
+from kerasrepr.models.precision import choose_precision
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,8 @@ def predict(
     info = classifier_info(loaded)
     if submission is not None and not has_ilsvrc_classes(info):
         raise InputError("A submission needs a model with the 1,000 classes of ILSVRC-2012.")
+    if len(files) >= 1000 and precision == "float32" != choose_precision(info.precision):
+        log.info("--precision auto is quicker on this hardware, and may decide a near tie the other way.")
     reader = Reader(files, read_file, skip_unreadable=True)
     found, kept = {}, max(top, 5)  # a submission has five classes, whatever `top` is
     for rows, batch in stream(Predictor(loaded, crops, precision), reader, "Predicting"):

@@ -1,0 +1,65 @@
+"""`predict`, `features` and the SavedModel beside the peers, on one photo and on many."""
+
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import imagenet_photos
+from benchmarks.peers.inference import BATCH, MODEL
+
+PEERS = "benchmarks.peers.inference"
+
+
+def measure(bench, images="400", only=""):
+    """`only` picks the rows whose title holds that text."""
+    one, many = (imagenet_photos(bench, count) for count in (1, int(images)))
+    bench.cli("predict", MODEL, one)  # untimed, as it may download the weights
+    for title, run in contenders(bench, only):
+        small, large = run(one), run(many)
+        yield {
+            "Job": title,
+            "1 photo": f"{small.seconds:.1f} s",
+            f"{images} photos": f"{large.seconds:.1f} s",
+            "Photos a second after start-up": f"{(int(images) - 1) / (large.seconds - small.seconds):.0f}",
+            "Peak memory": f"{large.megabytes:,.0f} MB",
+        }
+
+
+def contenders(bench, only):
+    def peer(function, **arguments):
+        return lambda folder: bench.call(f"{PEERS}:{function}", folder=folder, **arguments)
+
+    def served(precision):
+        bench.cli("export", MODEL, "--out", (out := bench.folder()), "--precision", precision)
+        return lambda folder: bench.call("benchmarks.inference:serve", model=out / "1", folder=folder)
+
+    def stock(job):
+        if not (weights := bench.scratch / "stock.weights.h5").exists():
+            bench.call(f"{PEERS}:save_stock_keras", file=weights)
+        return peer("with_stock_keras", job=job, weights=weights)
+
+    def ours(*arguments):
+        return partial(bench.cli, *arguments)
+
+    features = ("features", MODEL, "--layer", "stage4", "--pooling", "avg", "--out", "features.npz", "--data")
+    makers = {
+        "`predict`, float32": (ours, "predict", MODEL),
+        "`predict --precision auto`": (ours, "predict", MODEL, "--precision", "auto"),
+        "SavedModel, float32": (served, "float32"),
+        "SavedModel, bfloat16": (served, "bfloat16"),
+        "Predicting in tuned PyTorch": (partial(peer, "with_timm", job="predict", peer=True),),
+        "Predicting in stock Keras": (stock, "predict"),
+        "`features`": (ours, *features),
+        "Features in tuned PyTorch": (partial(peer, "with_timm", job="features", peer=True),),
+        "Features in stock Keras": (stock, "features"),
+    }
+    return ((title, make(*rest)) for title, (make, *rest) in makers.items() if only in title)
+
+
+def serve(model, folder):
+    """Send every file through the default signature, as a client's batches would arrive."""
+    import tensorflow as tf
+
+    loaded, files = tf.saved_model.load(model), sorted(Path(folder).glob("*/*"))
+    for start in range(0, len(files), BATCH):
+        batch = tf.constant([file.read_bytes() for file in files[start : start + BATCH]])
+        loaded.signatures["serving_default"](image_bytes=batch)["label"].numpy()

@@ -1,0 +1,64 @@
+"""ResNet-50 on a folder of class folders, in timm and in stock Keras."""
+
+import os
+
+import numpy as np
+
+MODEL = "resnet50.a1_in1k"
+BATCH = 20
+
+
+def with_timm(folder, job, tuned=True):
+    """Run "predict", "features" or "ten" (crops). Tuned: batch norm folded, bfloat16, channels last."""
+    os.environ["HF_HUB_OFFLINE"] = "1"  # kerasrepr has fetched the same file, so do not wait for the Hub
+    import timm
+    import torch
+    from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, ImageNetInfo
+    from torchvision import datasets, transforms
+
+    model = timm.create_model(MODEL, pretrained=True, num_classes=0 if job == "features" else None).eval()
+    form = {}
+    if tuned:
+        from torch.fx.experimental.optimization import fuse
+
+        form = {"dtype": torch.bfloat16, "memory_format": torch.channels_last}
+        model = fuse(model, inplace=True).to(**form)
+    bicubic = transforms.InterpolationMode.BICUBIC
+    scale = [transforms.ToTensor(), transforms.Normalize(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)]
+    if job == "ten":
+        views, steps = 10, [transforms.Resize(256, bicubic), *scale, transforms.TenCrop(224), torch.stack]
+    else:
+        views, steps = 1, [transforms.Resize(235, bicubic), transforms.CenterCrop(224), *scale]
+    images, rows = datasets.ImageFolder(folder, transforms.Compose(steps)), []
+    loader = torch.utils.data.DataLoader(images, BATCH // views, num_workers=2 * (len(images) > BATCH))
+    with torch.inference_mode():
+        for crops, _ in loader:
+            outputs = model(crops.view(-1, 3, 224, 224).to(**form)).float()
+            rows.append(outputs if job == "features" else outputs.softmax(-1).view(-1, views, 1000).mean(1))
+    if job == "features":
+        return np.savez("features.npz", features=torch.cat(rows).numpy())
+    synsets, best = ImageNetInfo().label_names(), torch.cat(rows).topk(5).indices[:, 0].tolist()
+    return np.mean(
+        [synsets[at] == images.classes[label] for at, label in zip(best, images.targets, strict=True)]
+    )
+
+
+def save_stock_keras(file):
+    """Random weights take as long to run as trained ones."""
+    import keras
+
+    keras.applications.ResNet50(weights=None).save_weights(file)
+
+
+def with_stock_keras(folder, job, weights):
+    """`keras.applications`, `image_dataset_from_directory` and a float32 `predict`."""
+    import keras
+
+    model = keras.applications.ResNet50(weights=weights)
+    images = keras.utils.image_dataset_from_directory(
+        folder, None, batch_size=BATCH, image_size=(224, 224), shuffle=False, crop_to_aspect_ratio=True
+    ).map(keras.applications.resnet.preprocess_input)
+    if job == "features":
+        pooled = keras.Model(model.input, model.get_layer("avg_pool").output)
+        return np.savez("features.npz", features=pooled.predict(images, verbose=0))
+    return model.predict(images, verbose=0).argsort()[:, :-6:-1].tolist()

@@ -6,6 +6,7 @@ from kerasrepr.smalldata.model.fitnets import HintDistance
 from kerasrepr.smalldata.model.fsp import FlowDistance, flow_matrix
 from kerasrepr.smalldata.model.guided_dropout import GuidedDropout
 from kerasrepr.smalldata.model.ssf import FilterStrengths
+from kerasrepr.smalldata.model.teacher import Teacher
 
 __all__ = [
     "DistillationLoss",
@@ -14,5 +15,6 @@ __all__ = [
     "FlowDistance",
     "GuidedDropout",
     "HintDistance",
+    "Teacher",
     "flow_matrix",
 ]

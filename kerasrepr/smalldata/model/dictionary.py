@@ -6,11 +6,13 @@ import keras
 import numpy as np
 from keras import layers, ops
 from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.utils.extmath import randomized_svd
 
 from kerasrepr import progress
 from kerasrepr.models.inference import graph_nodes
 
 PATCHES = 4096
+COMPONENTS = 512
 ROUNDS = 10
 
 
@@ -74,14 +76,26 @@ def _fit(layer: layers.Conv2D, inputs: np.ndarray, sparsity: float, rng: np.rand
         rows = group.reshape(PATCHES, -1)
         mean = rows.mean(axis=0)
         rows = rows - mean
-        length = float(np.sqrt(np.square(rows).sum(axis=1).mean())) or 1.0
-        atoms = learn_dictionary(rows / length, layer.filters // layer.groups, sparsity, rng)
+        whiten = _whitening(rows)
+        atoms = learn_dictionary(rows @ whiten, layer.filters // layer.groups, sparsity, rng) @ whiten.T
+        atoms = _unit(atoms)
         atoms /= float((rows @ atoms.T).std()) or 1.0
         filters.append(atoms)
         biases.append(-atoms @ mean)
     layer.kernel.assign(np.concatenate(filters).T.reshape(layer.kernel.shape))
     if layer.use_bias:
         layer.bias.assign(np.concatenate(biases))
+
+
+def _whitening(rows: np.ndarray) -> np.ndarray:
+    """Return the matrix that maps centred rows to their leading components, at a variance of about 1.
+
+    Atoms of raw patches are all alike, and make worse filters than random ones.
+    """
+    _, values, axes = randomized_svd(rows, min(rows.shape[1], COMPONENTS), n_iter=2, random_state=0)
+    variances = np.square(values) / len(rows)
+    floored = variances + 0.1 * variances.mean() + 1e-12
+    return np.asarray(axes.T / np.sqrt(floored * max(np.mean(variances / floored), 1e-6)))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -26,8 +26,7 @@ class DistillationLoss(keras.losses.Loss):
 
     The labels are one-hot or mixed. The prediction is both models' probabilities, side by side:
 
-        teacher.trainable = False
-        both = keras.layers.Concatenate()([student(images), teacher(images)])
+        both = keras.layers.Concatenate()([student(images), Teacher(teacher)(images)])
         keras.Model(images, both).compile("adam", DistillationLoss())
 
     Args:

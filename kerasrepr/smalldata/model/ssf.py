@@ -71,14 +71,14 @@ class StructureAndStrength(Method):
 
     Attributes:
         per: One strength for each "filter", or for each 2-D "slice" of a filter.
-        sparsity: The weight of the dictionary's L1 penalty, on patches of unit length.
+        sparsity: The weight of the dictionary's L1 penalty, on whitened patches.
     """
 
     name = "ssf"
     space = "model"
 
     per: str = "slice"
-    sparsity: float = 0.1
+    sparsity: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()

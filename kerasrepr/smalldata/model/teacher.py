@@ -48,21 +48,28 @@ class Resample(keras.Layer):
         return input_shape[0], *self.size, input_shape[-1]
 
 
-class _Consult(keras.Layer):
-    """Runs a model that Keras does not see as a part, so nothing trains, recasts or checkpoints it."""
+class Teacher(keras.Layer):
+    """Runs a model for inference, whatever the rest does, and returns its outputs as float32 constants.
+
+    Keras does not see the model as a part, so nothing trains, recasts or saves it.
+    """
 
     keep_float32 = True
 
-    def __init__(self, model: keras.Model) -> None:
-        super().__init__()
-        self.run = lambda images: keras.tree.flatten(model(images, training=False))
-        self.shapes = lambda: [x.shape for x in model.outputs]
+    def __init__(self, model: keras.Model, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._hidden, self._mode = lambda: model, keras.layers.Identity()
 
-    def call(self, images: Tensor) -> list[Tensor]:
-        return [ops.stop_gradient(ops.cast(x, "float32")) for x in self.run(images)]
+    def call(self, images: Tensor, training: bool = False) -> Any:
+        outputs = self._hidden()(images, training=False)
+        self._mode(images, training=training)  # Keras hands the last mode given to every later layer
+        return keras.tree.map_structure(lambda x: ops.stop_gradient(ops.cast(x, "float32")), outputs)
 
-    def compute_output_shape(self, input_shape: Shape) -> list[Shape]:
-        return self.shapes()
+    def build(self, input_shape: Shape) -> None:
+        self._mode.build(input_shape)
+
+    def compute_output_shape(self, input_shape: Shape) -> Any:
+        return self._hidden().compute_output_shape(input_shape)
 
 
 class Classroom:
@@ -98,7 +105,8 @@ class Classroom:
     def ask_teacher(self, part: keras.Model) -> list[Tensor]:
         """Return the outputs of the teacher, or of a part of it, as float32 constants."""
         precision = self.task.precision if self._info.precision == "auto" else self._info.precision
-        return list(_Consult(for_inference(part, precision))(Resample(self._info.rule.crop)(self.images)))
+        images = Resample(self._info.rule.crop)(self.images)
+        return list(keras.tree.flatten(Teacher(for_inference(part, precision))(images)))
 
     def imitate(self, title: str, distances: Tensor, share: float) -> Recipe:
         """Minimise a distance per image for a share of the epochs. Return the recipe for the rest."""

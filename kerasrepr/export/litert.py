@@ -1,6 +1,7 @@
 """A LiteRT file for phones and small devices, in float32 or calibrated to int8."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -35,14 +36,12 @@ def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> d
     info = network.info
     function = traced(network.probabilities, tf.TensorSpec((1, *info.rule.crop, 3), tf.uint8, "pixels"))
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], network.root)
-    if images is not None:
+    if images is None:
+        content = converter.convert()
+    else:
         calibration, scored = divide(images)
         before = evaluate(model, scored, split="all", precision="float32")
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.representative_dataset = lambda: (
-            [crop[None]] for crop in _crops(calibration, info.rule, "Calibrating")
-        )
-    content = converter.convert()
+        content = _quantized(converter, calibration, info.rule)
     folder.mkdir()
     (folder / "model.tflite").write_bytes(content)
     (folder / "labels.txt").write_text("".join(f"{name}\n" for name in info.class_names), encoding="utf-8")
@@ -63,6 +62,18 @@ def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> d
         "int8": score_ranked(before.labels, ranked, info.class_names).to_json(),
         "change": asdict(change),
     }
+
+
+def _quantized(converter: Any, calibration: ImageSet, rule: ResizeRule) -> bytes:
+    """Convert to int8, all but the softmax: in 8 bits it would round every small probability to zero."""
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: (
+        [crop[None]] for crop in _crops(calibration, rule, "Calibrating")
+    )
+    options = tf.lite.experimental.QuantizationDebugOptions(denylisted_ops=["SOFTMAX"])
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of an interpreter that goes unused
+        selective = tf.lite.experimental.QuantizationDebugger(converter=converter, debug_options=options)
+    return selective.get_nondebug_quantized_model()
 
 
 def divide(images: ImageSet) -> tuple[ImageSet, ImageSet]:

@@ -193,3 +193,12 @@ def test_a_real_server_answers_over_rest(model, export, photos):
     assert [one["label"] for one in answers] == [
         one.label for one in predict(model, photos, precision="float32")
     ]
+
+
+def test_int8_keeps_small_probabilities(colours, tmp_path):
+    from ai_edge_litert.interpreter import Interpreter
+
+    export = export_model(by_colour("red", "green", "blue", std=16), tmp_path, format="litert", data=colours)
+    run = Interpreter(str(export.folder / "model.tflite")).get_signature_runner()
+    [found] = run(pixels=np.full((1, 8, 8, 3), (190, 80, 64), "uint8")).values()
+    np.testing.assert_allclose(np.log(found[0]), np.array([0, -110, -126]) / 16, atol=0.2)

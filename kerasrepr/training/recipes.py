@@ -9,6 +9,8 @@ from kerasrepr.errors import unknown
 from kerasrepr.training.devices import Devices, choose_devices
 from kerasrepr.training.recipe import Recipe
 
+MANY_IMAGES = 5000
+
 
 @dataclass(frozen=True)
 class Job:
@@ -55,7 +57,7 @@ _PUBLISHED_SMALL = {
 }
 
 
-def _paper(job: Job, batch_size: int | None) -> Recipe:
+def _paper(job: Job, given: Mapping[str, Any]) -> Recipe:
     """The family's published procedure; from weights, the chapter's fine-tuning."""
     if job.pretrained:
         return Recipe(epochs=30, batch_size=64, rate=0.001, decay=5e-4, schedule="step")
@@ -64,22 +66,20 @@ def _paper(job: Job, batch_size: int | None) -> Recipe:
     return replace(recipe, warmup=400 / 64_000) if job.architecture.endswith("110") else recipe
 
 
-def _dap_paper(job: Job, batch_size: int | None) -> Recipe:
+def _dap_paper(job: Job, given: Mapping[str, Any]) -> Recipe:
     """The DAP paper's. It gives no momentum, decay or augmentation, so those are the usual ones."""
     return replace(_CIFAR, epochs=500, batch_size=64, decay=5e-4, drops=(0.2, 0.4, 0.6, 0.8), init="he")
 
 
-def _fast(job: Job, batch_size: int | None) -> Recipe:
+def _fast(job: Job, given: Mapping[str, Any]) -> Recipe:
     """Muon on the convolutions, under a short triangular schedule."""
-    batch = batch_size or _batch(
-        job,
-        job.devices.cluster.workers
-        * (256 * job.devices.gpus or (128 if job.small or job.family == "alexnet" else 64)),
-    )
+    most = 256 * job.devices.gpus or (128 if job.small or job.family == "alexnet" else 64)
+    batch = given.get("batch_size") or _batch(job, most * job.devices.cluster.workers)
     gain = math.sqrt(min(batch, 1024) / 128) * (0.1 if job.pretrained else 1)
     least_steps = 150 if job.pretrained else 600
-    return Recipe(
-        epochs=max(6 if job.pretrained else 12, min(60, math.ceil(least_steps * batch / job.images))),
+    epochs = max(6 if job.pretrained else 12, min(60, math.ceil(least_steps * batch / job.images)))
+    recipe = Recipe(
+        epochs=given.get("epochs", epochs),
         batch_size=batch,
         rate=0.02 * gain,
         muon_rate=0.02 * gain,
@@ -89,11 +89,24 @@ def _fast(job: Job, batch_size: int | None) -> Recipe:
         crop="scaled",
         color_noise=0.1,
     )
+    return _hurried(recipe, job) if job.images >= MANY_IMAGES and not job.pretrained else recipe
 
 
-def _small(job: Job, batch_size: int | None) -> Recipe:
+def _hurried(recipe: Recipe, job: Job) -> Recipe:
+    """Add the savings of a run from scratch on many images, each to the families that it was measured on."""
+    if job.family == "resnet":  # under batch norm, a short run needs long steps to leave its start behind
+        boost = min(4.0, max(1.0, math.sqrt(6400 / recipe.steps(job.images))))
+        recipe = replace(recipe, rate=boost * recipe.rate, muon_rate=boost * recipe.muon_rate)
+    if job.family in ("alexnet", "resnet") and not job.devices.gpus:  # a GPU would compile for each size
+        recipe = replace(recipe, sizes=(0.5, 0.5, 0.75, 1.0))
+    if recipe.epochs == 1:  # no image is seen twice
+        recipe = replace(recipe, crop="none", color_noise=0)
+    return recipe
+
+
+def _small(job: Job, given: Mapping[str, Any]) -> Recipe:
     """Strong augmentation and decay over a long schedule, for tens of images per class."""
-    batch = batch_size or _batch(job, 64, least_batches=2)
+    batch = given.get("batch_size") or _batch(job, 64, least_batches=2)
     gain = math.sqrt(batch / 64) * (0.1 if job.pretrained else 1)
     return Recipe(
         epochs=max(100, min(3000, math.ceil(1_250_000 / job.images))) // (20 if job.pretrained else 1),
@@ -129,6 +142,6 @@ def get_recipe(name: str, job: Job, changes: Mapping[str, Any] | None = None) ->
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
     changes = changes or {}
-    batch_size = Recipe().changed(changes).batch_size if "batch_size" in changes else None
-    recipe = RECIPES[name](job, batch_size)
+    asked = Recipe().changed(changes)
+    recipe = RECIPES[name](job, {field: getattr(asked, field) for field in changes})
     return replace(recipe, mirror=recipe.mirror and job.mirror).changed(changes)

@@ -36,7 +36,7 @@ def at_size(model: keras.Model, size: float) -> keras.Model:
 
     images = keras.Input((round(size * height), round(size * width), channels))
     try:
-        twin = keras.models.clone_model(model, lambda layer: layer, images, call_function=call)
+        twin = keras.models.clone_model(model, images, lambda layer: layer, call_function=call)
     except ValueError as error:
         raise InputError(
             f"This model cannot train at {size:g} times its image size. Give larger sizes, or --set sizes=1."

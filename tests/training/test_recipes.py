@@ -61,6 +61,17 @@ def test_fast_scales_its_rates_with_the_batch():
     assert (large.rate, large.muon_rate) == pytest.approx((2 * usual.rate, 2 * usual.muon_rate))
 
 
+def test_fast_hurries_only_a_run_from_scratch_on_many_images():
+    def fast(images, epochs, pretrained=False):
+        job = Job("resnet18", "resnet", True, images, Devices(("cpu:0",)), pretrained)
+        return get_recipe("fast", job, {"epochs": epochs})
+
+    once, long = fast(50_000, 1), fast(50_000, 100)
+    assert (once.muon_rate, once.crop, long.muon_rate, long.crop) == (0.08, "none", 0.02, "scaled")
+    assert long.sizes[0] < long.sizes[-1] == 1
+    assert fast(4000, 1).sizes == fast(50_000, 1, pretrained=True).sizes == ()
+
+
 def test_typed_values_are_read_and_muon_follows_the_rate():
     typed = {"mirror": "No", "drops": "0.5, 0.75", "dropout": "0", "rate": "1e-3"}
     expected = Recipe(mirror=False, drops=(0.5, 0.75), dropout=0, rate=0.001, muon_rate=0.002)

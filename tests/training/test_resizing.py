@@ -1,0 +1,53 @@
+import keras
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kerasrepr import InputError, load_model, train
+from kerasrepr.models import AlexNet, GoogLeNet, LeNet5, ResNet20
+from kerasrepr.training import Stopped
+from kerasrepr.training.resizing import at_size, phases
+from kerasrepr.training.supervisor import Supervisor
+
+
+@given(st.lists(st.sampled_from([0.5, 0.75, 1.0]), max_size=6), st.integers(1, 50))
+def test_each_step_has_the_size_of_its_part(sizes, per_part):
+    expected = np.repeat(sizes or [1.0], per_part).tolist()
+    found = [(step, size) for size, steps in phases(tuple(sizes), len(expected)) for step in steps]
+    assert found == list(enumerate(expected))
+
+
+@pytest.mark.parametrize(("builder", "head"), [(AlexNet, None), (GoogLeNet, None), (ResNet20, "dap")])
+def test_a_smaller_twin_has_the_models_own_variables_in_order(builder, head):
+    model = builder(input_shape=(32, 32, 3), classes=3, head=head)
+    twin = at_size(model, 0.5)
+    assert list(map(id, twin.trainable_variables)) == list(map(id, model.trainable_variables))
+    assert type(twin) is type(model) and keras.ops.shape(twin(np.zeros((2, 16, 16, 3)))) == (2, 3)
+
+
+def test_a_size_that_the_network_cannot_take_is_refused():
+    with pytest.raises(InputError, match=r"cannot train at 0\.25"):
+        at_size(LeNet5(classes=3), 0.25)
+
+
+def test_a_run_stopped_between_sizes_ends_as_an_unbroken_one(colours, tmp_path, monkeypatch):
+    options = {"sizes": "0.75,1", "average": 0.9, "epochs": 4, "batch_size": 8, "resume": True}
+    whole, shapes, begin = (
+        train("lenet5", colours, tmp_path / "whole", **options),
+        [],
+        Supervisor.on_epoch_end,
+    )
+
+    def stop(self, epoch, logs=None):
+        shapes.append(self.model.input_shape[1])
+        self.signal_number = 2
+        begin(self, epoch, logs)
+
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(Supervisor, "on_epoch_end", stop)
+        train("lenet5", colours, tmp_path / "broken", **options)
+    resumed = load_model(train("lenet5", colours, tmp_path / "broken", **options).folder)
+    assert (shapes, resumed.input_shape[1]) == ([24], 32)
+    for ours, theirs in zip(resumed.get_weights(), load_model(whole.folder).get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)

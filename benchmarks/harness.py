@@ -75,7 +75,8 @@ class Bench:
                 before = time.thread_time()
                 with suppress(psutil.Error):  # a process may end as it is read
                     peak = max(peak, _memory(process))
-                wait([running], 100 * (time.thread_time() - before))  # watching takes 1% of a core
+                # Watching takes 1% of a core, but for the first moments, which may be all that there are.
+                wait([running], min(100 * (time.thread_time() - before), (time.perf_counter() - started) / 5))
         seconds, (printed, errors) = time.perf_counter() - started, running.result()
         if process.returncode:
             sys.exit(f"{errors[-4000:]}\nFailed: {' '.join(command[3:])} {given[:200]}")

@@ -13,11 +13,7 @@ class UnitLength(keras.layers.Layer):
     keep_float32 = True
 
     def call(self, x: Tensor) -> Tensor:
-        return unit_length(x)
+        return x * ops.rsqrt(ops.sum(ops.square(x), axis=-1, keepdims=True) + 1e-12)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
-
-
-def unit_length(x: Tensor) -> Tensor:
-    return x * ops.rsqrt(ops.sum(ops.square(x), axis=-1, keepdims=True) + 1e-12)

@@ -24,7 +24,7 @@ def model(by_colour):
     return by_colour(("warm", "cold"), (0, 2), threshold=0.9, logits=True)
 
 
-def test_new_classes_go_to_the_nearest_mean_of_unit_features(model, examples, colours):
+def test_new_classes_go_to_the_nearest_mean_of_unit_features(model, examples, colours, tmp_path):
     def unit(source):
         values = features(model, source, "mean", precision="float32").values
         return values / np.linalg.norm(values, axis=1, keepdims=True)
@@ -32,7 +32,8 @@ def test_new_classes_go_to_the_nearest_mean_of_unit_features(model, examples, co
     prototypes = unit(examples).reshape(3, 3, -1).mean(axis=1)
     apart = euclidean_distances(prototypes, squared=True).sum() / 6
     expected = softmax(-8 / apart * euclidean_distances(unit(colours), prototypes, squared=True), axis=1)
-    found = probabilities(with_support(model, examples), load_images(colours), precision="float32")
+    with_support(model, examples).save(file := tmp_path / "new.keras")
+    found = probabilities(models.load_model(file), load_images(colours), precision="float32")
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert predict(model, colours / "green" / "0-0.png", support=examples)[0].label == "green"
     assert models.model_info(model).class_names == ("warm", "cold")

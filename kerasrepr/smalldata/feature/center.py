@@ -24,7 +24,7 @@ class CenterLoss(keras.layers.Layer):
 
     keep_float32 = True
 
-    def __init__(self, pull: float = 1.0, center_rate: float = 0.5, **kwargs: Any) -> None:
+    def __init__(self, pull: float = 0.3, center_rate: float = 0.5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.pull, self.center_rate = pull, center_rate
 
@@ -54,14 +54,16 @@ class Center(EmbeddingMethod):
 
     name = "center"
 
-    pull: float = 1.0
+    pull: float = 0.3
     center_rate: float = 0.5
-    scale: float = 10.0
+    scale: float = 20.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.center_rate > 1:
             raise InputError(f"center_rate must be between 0 and 1, not {self.center_rate}.")
+        if not self.scale:
+            raise InputError("scale must be above 0.")
 
     def objective(self, task: Task, embedder: keras.Model) -> dict[str, Any]:
         labels = keras.Input((len(task.images.class_names),), name="labels")

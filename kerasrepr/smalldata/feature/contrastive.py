@@ -34,7 +34,7 @@ class Contrastive(MetricMethod):
 
     name = "contrastive"
 
-    margin: float = 1.4
+    margin: float = 1.0
 
     def loss(self) -> ContrastiveLoss:
         return ContrastiveLoss(self.margin)

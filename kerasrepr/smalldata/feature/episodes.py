@@ -10,22 +10,24 @@ from keras import ops
 
 from kerasrepr.errors import InputError
 from kerasrepr.layers.base import Tensor, serializable
-from kerasrepr.layers.embedding import unit_length
-from kerasrepr.smalldata.feature.loss import MetricLoss, means, places, softmax_shares, squared_distances
-from kerasrepr.smalldata.feature.method import MetricMethod
+from kerasrepr.smalldata.feature.loss import MetricLoss, means, places, squared_distances
+from kerasrepr.smalldata.feature.softmax import SoftmaxMethod, softmax_shares
 
 
 @serializable
 class MatchingLoss(MetricLoss):
-    """A query attends to the support by a softmax of `scale` times the cosine, and takes its labels."""
+    """A query attends to the support by a softmax of `scale` times dot products, and takes its labels.
 
-    def __init__(self, shots: int = 1, scale: float = 10.0, **kwargs: Any) -> None:
+    For embeddings of unit length those are the paper's cosines.
+    """
+
+    def __init__(self, shots: int = 1, scale: float = 5.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.shots, self.scale = shots, scale
 
     def shares(self, embeddings: Tensor, same: Tensor) -> Tensor:
-        support, directions = places(same) < self.shots, unit_length(embeddings)
-        logits = self.scale * ops.matmul(directions, ops.transpose(directions))
+        support = places(same) < self.shots
+        logits = self.scale * ops.matmul(embeddings, ops.transpose(embeddings))
         return softmax_shares(logits, ~support[:, None] & support[None], same)
 
 
@@ -33,7 +35,7 @@ class MatchingLoss(MetricLoss):
 class PrototypicalLoss(MetricLoss):
     """A query is classified by a softmax of `-scale * d²` to the mean of each class's support."""
 
-    def __init__(self, shots: int = 1, scale: float = 5.0, **kwargs: Any) -> None:
+    def __init__(self, shots: int = 1, scale: float = 2.5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.shots, self.scale = shots, scale
 
@@ -45,7 +47,7 @@ class PrototypicalLoss(MetricLoss):
 
 
 @dataclass(frozen=True)
-class _Episodes(MetricMethod):
+class _Episodes(SoftmaxMethod):
     shots: int = 2
 
     def __post_init__(self) -> None:
@@ -63,7 +65,8 @@ class Matching(_Episodes):
 
     name = "matching"
 
-    scale: float = 10.0
+    class_size: int = 2
+    shots: int = 1
 
     def loss(self) -> MatchingLoss:
         return MatchingLoss(self.shots, self.scale)
@@ -75,7 +78,7 @@ class Prototypical(_Episodes):
 
     name = "prototypical"
 
-    scale: float = 5.0
+    scale: float = 2.5
 
     def loss(self) -> PrototypicalLoss:
         return PrototypicalLoss(self.shots, self.scale)

@@ -70,13 +70,3 @@ def shares_of_mean(terms: Tensor, counted: Tensor) -> Tensor:
     """Return each row's part of the mean of the counted terms. If none counts, all are zero."""
     kept = ops.where(counted, terms, 0.0)
     return (kept if len(kept.shape) == 1 else ops.sum(kept, axis=1)) / ops.maximum(count(counted), 1)
-
-
-def softmax_shares(logits: Tensor, candidates: Tensor, same: Tensor) -> Tensor:
-    """Return the cross-entropy of a softmax over each row's candidates. Those of its class are right.
-
-    A row without a right candidate does not count.
-    """
-    right = candidates & same
-    every, own = (ops.logsumexp(ops.where(mask, logits, -FAR), axis=1) for mask in (candidates, right))
-    return shares_of_mean(every - own, ops.any(right, axis=1))

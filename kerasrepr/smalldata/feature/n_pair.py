@@ -6,8 +6,8 @@ from typing import Any
 from keras import ops
 
 from kerasrepr.layers.base import Tensor, serializable
-from kerasrepr.smalldata.feature.loss import MetricLoss, count, places, positives, softmax_shares
-from kerasrepr.smalldata.feature.method import MetricMethod
+from kerasrepr.smalldata.feature.loss import MetricLoss, count, places, positives
+from kerasrepr.smalldata.feature.softmax import SoftmaxMethod, softmax_shares
 
 
 @serializable
@@ -18,7 +18,7 @@ class NPairLoss(MetricLoss):
     the first. So with two of each class, this is the paper's loss taken both ways round.
     """
 
-    def __init__(self, scale: float = 10.0, **kwargs: Any) -> None:
+    def __init__(self, scale: float = 5.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.scale = scale
 
@@ -30,13 +30,12 @@ class NPairLoss(MetricLoss):
 
 
 @dataclass(frozen=True)
-class NPair(MetricMethod):
+class NPair(SoftmaxMethod):
     """An embedding in which an image picks out its partner among one image of every class."""
 
     name = "n-pair"
 
     class_size: int = 2
-    scale: float = 10.0
 
     def loss(self) -> NPairLoss:
         return NPairLoss(self.scale)

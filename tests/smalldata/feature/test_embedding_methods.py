@@ -68,6 +68,7 @@ def test_an_embedding_run_is_a_classifier_with_more_scores(colours, make_images,
         ({"method": "center", "center_rate": 2}, "center_rate must be between"),
         ({"method": "density", "enclosure": 0}, "enclosure must be above 0"),
         ({"method": "matching", "shots": 4}, "leave a query"),
+        ({"method": "n-pair", "scale": 0}, "scale must be above 0"),
         ({"method": "quadruplet"}, "needs 3 classes"),
     ],
 )

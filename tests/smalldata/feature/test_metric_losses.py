@@ -113,7 +113,7 @@ def test_episodes_against_scikit_learn(y):
     nearest = softmax(-3 * euclidean_distances(queries, centroids, squared=True), axis=1)
     assert float(PrototypicalLoss(2, 3)(y, X)) == near(log_loss(truth, nearest, labels=classes))
     votes = softmax(3 * cosine_similarity(queries, X[support]), axis=1) @ (y[support, None] == classes)
-    assert float(MatchingLoss(2, 3)(y, 7 * X)) == near(log_loss(truth, votes, labels=classes))
+    assert float(MatchingLoss(2, 3)(y, X)) == near(log_loss(truth, votes, labels=classes))
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,9 @@ from kerasrepr.training.task import Task
 
 HIDDEN = 256
 
+HASTE = 30
+"""ADDA's perceptron learns at this many times the encoder's rate. At one rate it lags, and misleads."""
+
 
 class Adversary(Alignment):
     """An `Alignment` with a perceptron that learns to tell source from target."""
@@ -72,10 +75,26 @@ class DomainConfusionMethod(Adaptation):
 
     name = "domain-confusion"
 
-    strength: float = 1.0
+    strength: float = 0.1
 
     def fit(self, task: Task, target: Batches, encoder: keras.Model) -> None:
         fit_aligned(task, target, encoder, DomainConfusion(self.strength, warmup_steps(task)))
+
+
+class _TwoRates(keras.optimizers.Adam):
+    """Adam as adversarial training uses it, and `HASTE` times as fast for the variables of one layer."""
+
+    def __init__(self, learning_rate: Any, quick: keras.Layer) -> None:
+        super().__init__(learning_rate, beta_1=0.5, name="adam")
+        self._is_quick = frozenset(map(id, quick.weights)).__contains__
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        super().build(variables)
+        self.gains = [HASTE if self._is_quick(id(variable)) else 1 for variable in variables]
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        gain = self.gains[self._get_variable_index(variable)]
+        super().update_step(gradient, variable, gain * learning_rate)
 
 
 @dataclass(frozen=True)
@@ -83,13 +102,13 @@ class ADDA(Adaptation):
     """Train on the source, then retrain the encoder until its target features pass for the source's.
 
     Attributes:
-        adapt_rate: Adam's peak rate in the second stage.
+        adapt_rate: The encoder's peak rate under Adam, in the second stage.
         adapt_length: That stage's epochs, as a share of the first's.
     """
 
     name = "adda"
 
-    adapt_rate: float = 1e-3
+    adapt_rate: float = 1e-4
     adapt_length: float = 0.5
 
     def fit(self, task: Task, target: Batches, encoder: keras.Model) -> None:
@@ -104,19 +123,19 @@ class ADDA(Adaptation):
         original.name = "original"
         original.set_weights(encoder.get_weights())
         images = [keras.Input(encoder.input.shape[1:], name=name) for name in ("source", "target")]
-        output = DomainImitation()([original(images[0]), encoder(images[1])])
+        adversary = DomainImitation()
 
         def batches(step: int) -> tuple[Any, ...]:
             return ((task.batches(step)[0], target(step)[0]),)
 
         task.fit(
             "adapting the encoder to the target",
-            model=keras.Model(images, output),
+            model=keras.Model(images, adversary([original(images[0]), encoder(images[1])])),
             batches=batches,
             recipe=recipe,
             loss=None,
             frozen=[original, *frozen],
-            optimizer=partial(keras.optimizers.Adam, beta_1=0.5),
+            optimizer=partial(_TwoRates, quick=adversary),
         )
 
 

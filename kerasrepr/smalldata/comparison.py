@@ -131,6 +131,7 @@ def compare(
     folder = Path("runs", f"compare-{name.lower()}") if out is None else Path(out)
 
     records: dict[tuple[int | None, str], list[dict[str, Any]]] = {}
+    plans: dict[tuple[Any, ...], dict[str, Any]] = {}
     # The largest subset goes first, so that one which is too large is refused before any training.
     jobs = list(product(reversed(sizes), range(seeds), variants.items()))
     with claim(folder):
@@ -141,7 +142,13 @@ def compare(
             place = folder / "-".join(map(str, words))
             chosen = {"head": head, "recipe": recipe, "method": method, "per_class": size, "seed": seed}
             # Methods train at one image size, so their baseline must too.
-            run = train(name, material, place, resume=True, **{"sizes": ()} | shared | own[method] | chosen)
+            options = {"sizes": ()} | shared | own[method] | chosen
+            # What a later call adds gets the recipe and the splits of its seed, whatever the release.
+            options |= plans.get((size, seed, recipe, method), {})
+            run = train(name, material, place, resume=True, **options)
+            plans[size, seed, recipe, method] = run.record["recipe"]
+            if (size, seed) not in material.pinned:
+                material.pinned[size, seed] = RunFolder(place).resumed_splits(run.record, material) or {}
             records.setdefault((size, variant), []).append(run.record)
             RunFolder(place).drop_checkpoints()
         first = next(iter(variants))

@@ -4,6 +4,7 @@ import csv
 import json
 import platform
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
@@ -20,6 +21,7 @@ from kerasrepr.errors import InputError
 from kerasrepr.files import atomic, claim, read_record, write_csv, write_json
 from kerasrepr.models.loading import MODEL_FILE
 from kerasrepr.reports.curves import plot_curves
+from kerasrepr.training.material import Material
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.settings import Settings
 from kerasrepr.training.tensorboard import scalar_logger
@@ -28,7 +30,6 @@ FORMAT_VERSION = 1
 PLOT_SECONDS = 30
 
 _RESULTS = ("checkpoint.npz", MODEL_FILE, "history.csv", "curves.png")
-_INPUTS = {"data": "images or labels", "target": "target images", "teacher": "teacher's weights"}
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class RunFolder:
     def stored(self, resume: bool) -> dict[str, Any] | None:
         """Return the record of the run to continue, or None if there is nothing here to lose."""
         present = {name for name in (*_RESULTS, "split.csv", "run.json") if (self.path / name).exists()}
+        present |= {"checkpoint.npz" for _ in self.path.glob("checkpoint-*.npz")}  # a later stage's
         if not present:
             return None
         if "run.json" not in present:
@@ -99,11 +101,37 @@ class RunFolder:
         self._require_same(asdict(recipe), asdict(recipe.changed(changes)))
         return recipe
 
-    def require_same_data(self, stored: Mapping[str, Any], record: Mapping[str, Any]) -> None:
-        for name, what in _INPUTS.items():
+    def resumed_splits(self, stored: Mapping[str, Any], data: Material) -> dict[str, np.ndarray] | None:
+        """Refuse other images, and return the splits that the run began with, if it lists their digests.
+
+        Dividing the images again need not give them: which count as copies can change with a release.
+        """
+        if not data.matches(stored["data"]["fingerprint"]):
+            raise InputError(
+                f"The images or labels differ from those that the run in {self.path} began with "
+                f"({stored['data']['source']}; see its split.csv). Give the same --data, or change --out."
+            )
+        if not data.digests[0] or not (table := self.path / "split.csv").exists():
+            return None
+        names, rows_of = list(map(_letters, data.images.class_names)), defaultdict(list)
+        for row in reversed(range(len(data.images))):
+            rows_of[data.digests[row], names[data.images.labels[row]]].append(row)
+        splits: dict[str, list[int]] = {split: [] for split in SPLITS}
+        with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+            try:
+                for line in csv.DictReader(file):
+                    splits[line["split"]].append(rows_of[line["digest"], _letters(line["label"])].pop())
+            except (LookupError, AttributeError, csv.Error):
+                splits = {}
+        if {split: len(rows) for split, rows in splits.items()} != stored["data"]["images"]:
+            raise InputError(f"{table} is damaged. Restore it, or move it away to divide the images again.")
+        return {split: np.array(rows, int) for split, rows in splits.items()}
+
+    def require_same_inputs(self, stored: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+        for name in ("teacher", "target"):
             if name in record and stored[name]["fingerprint"] != record[name]["fingerprint"]:
                 raise InputError(
-                    f"The {what} differ from those that the run in {self.path} began with "
+                    f"The {name} differs from the one that the run in {self.path} began with "
                     f"({stored[name]['source']}). Give the same --{name}, or change --out."
                 )
 
@@ -137,26 +165,6 @@ class RunFolder:
         )
         if self.writes:
             write_csv(self.path / "split.csv", ("path", "label", "split", "digest"), rows)
-
-    def read_split(self, images: ImageSet, digests: np.ndarray) -> dict[str, np.ndarray] | None:
-        """Return the split that the run began with, if it lists each image's digest.
-
-        Dividing the images again need not give it: which of them count as copies can change with a release.
-        """
-        if not digests[0] or not (table := self.path / "split.csv").exists():
-            return None
-        rows_of: dict[tuple[str, str], list[int]] = {}
-        for row in reversed(range(len(digests))):
-            label = images.class_names[images.labels[row]]
-            rows_of.setdefault((digests[row], _letters(label)), []).append(row)
-        splits: dict[str, list[int]] = {split: [] for split in SPLITS}
-        with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-            try:
-                for line in csv.DictReader(file):
-                    splits[line["split"]].append(rows_of[line["digest"], _letters(line["label"])].pop())
-            except (LookupError, AttributeError, csv.Error) as error:
-                raise InputError(f"{table} is damaged. Restore it, or move it away to go on.") from error
-        return {split: np.array(rows, int) for split, rows in splits.items()}
 
     def report(self, history: list[dict[str, float]]) -> None:
         """Record a new row of history. The plot, which is slow to draw, follows now and then."""

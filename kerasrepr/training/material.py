@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kerasrepr.data import ImageSet
+from kerasrepr.data import ImageSet, dicom
 from kerasrepr.data.audit import AUDIT_LIMIT, audit, fingerprint
 from kerasrepr.data.cache import PixelCache, kept_shape
 from kerasrepr.data.parallel import threaded_map
@@ -27,10 +27,12 @@ class Material:
         division: Which images train, validate and test.
         digests: A hash of each file, or "" where the set is too large to audit.
         fingerprint: Changes when a file, label, group or split does.
+        pinned: Splits that are already decided, by images per class and seed.
     """
 
     def __init__(self, images: ImageSet, skip_unreadable: bool = False) -> None:
         self.images, self.skip_unreadable = images, skip_unreadable
+        self.pinned: dict[tuple[int | None, int], dict[str, np.ndarray]] = {}
         self._prepared_for: tuple[ResizeRule, float] | None = None
 
     @cached_property
@@ -74,8 +76,15 @@ class Material:
             log.info(note)
         self._prepared_for = rule, zoom
 
+    def matches(self, stored: str) -> bool:
+        """Return whether a run's fingerprint is of these images. Release 0.1's hashed DICOM IDs too."""
+        keys = self.digests if self.digests[0] else self.images.paths
+        return stored == self.fingerprint or stored == fingerprint(dicom.identified(self.images), keys)
+
     def splits(self, images_per_class: int | None, seed: int) -> dict[str, np.ndarray]:
         """Return the images of "train", "val" and "test", with only that many of each class in "train"."""
+        if pinned := self.pinned.get((images_per_class, seed)):
+            return dict(pinned)
         rows = self.division.train
         if images_per_class is not None:
             rows = rows[per_class(self.images.take(rows), images_per_class, seed)]

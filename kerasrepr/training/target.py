@@ -11,6 +11,7 @@ import numpy as np
 
 from kerasrepr.data import ImageSet, dicom, load_images
 from kerasrepr.data.audit import AUDIT_LIMIT, audit, fingerprint
+from kerasrepr.data.batches import Batches
 from kerasrepr.data.cache import PixelCache, kept_shape
 from kerasrepr.data.imageset import split_named, texts
 from kerasrepr.data.linking import merged, numbered
@@ -20,6 +21,7 @@ from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 from kerasrepr.info import ResizeRule
+from kerasrepr.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -139,6 +141,10 @@ class Target:
         self.fingerprint = fingerprint(
             replace(images.take(self.rows), splits=None, groups=None), keys[self.rows]
         )
+
+    def batches(self, recipe: Recipe, seed: int) -> Batches:
+        """Return batches like the labelled ones. Another seed keeps the two streams' crops apart."""
+        return Batches(self.pixels, self.rows, recipe.batch_size, recipe, seed + 2**31)
 
 
 def _groups(images: ImageSet) -> list[str]:

@@ -107,15 +107,16 @@ def train(
         rule = model_info(model).rule
         data.prepare(rule, plan.zoom, fill=per_class is None)
         splits = data.splits(per_class, seed)
+        if stored:
+            splits = folder.resumed_splits(stored, data) or splits
         held_out = images.take(np.concatenate([splits["val"], splits["test"]]))
-        skips = data.skip_unreadable
-        unlabelled = None if target is None else Target(target, rule, plan.zoom, held_out, skips)
+        unlabelled = (
+            None if target is None else Target(target, rule, plan.zoom, held_out, data.skip_unreadable)
+        )
         for source, trained in ((weights, model), (teacher, master)):
             if source is not None:
                 earlier = TrainingSet(source, model_info(trained))
                 splits |= {split: data.unseen(splits[split], split, earlier) for split in ("val", "test")}
-        if stored and stored["data"]["fingerprint"] == data.fingerprint:
-            splits = folder.read_split(images, data.digests) or splits
         training = images.take(splits["train"])
         way.require_images(training)
         if not stored:
@@ -129,7 +130,7 @@ def train(
         if master is not None:
             record["teacher"] = {"source": str(teacher), "fingerprint": _fingerprint(master)}
         if stored:
-            folder.require_same_data(stored, record)
+            folder.require_same_inputs(stored, record)
         finished = bool(stored and "results" in stored)
         hardware.cluster.require_same([finished, record["recipe"], seed, data.fingerprint], "runs")
         if stored and finished:
@@ -144,16 +145,11 @@ def train(
             model=model,
             recipe=plan,
             batches=Batches(data.pixels, splits["train"], plan.batch_size, plan, seed, plan.balance),
-            # A plateau schedule acts on the validation score, so it needs a steadier one.
-            validation=Validation(
-                images.take(splits["val"]), rule, 10_000 if plan.schedule == "plateau" else 1000
-            ),
+            validation=Validation(images.take(splits["val"]), rule, plan),
             new_layers=new_layers,
             weights=start,
             teacher=master,
-            # Another seed keeps the two streams' crops apart.
-            target=unlabelled
-            and Batches(unlabelled.pixels, unlabelled.rows, plan.batch_size, plan, seed + 2**31),
+            target=unlabelled and unlabelled.batches(plan, seed),
             devices=hardware,
             precision=precision,
             folder=folder,

@@ -11,6 +11,7 @@ from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import center_view
 from kerasrepr.info import ResizeRule
 from kerasrepr.models.inference import forward
+from kerasrepr.training.recipe import Recipe
 
 
 def center_views(images: ImageSet, rule: ResizeRule) -> np.ndarray:
@@ -26,9 +27,12 @@ def outputs(call: Callable[[np.ndarray], np.ndarray], views: np.ndarray) -> np.n
 
 
 class Validation:
-    """A fixed sample of at most `most` held-out images."""
+    """A fixed sample of the held-out images."""
 
-    def __init__(self, images: ImageSet, rule: ResizeRule, most: int) -> None:
+    def __init__(self, images: ImageSet, rule: ResizeRule, recipe: Recipe) -> None:
+        most = (
+            10_000 if recipe.schedule == "plateau" else 1000
+        )  # a schedule that acts on it needs it steadier
         self.images, self.rule = images.take(np.random.default_rng(0).permutation(len(images))[:most]), rule
 
     @cached_property

@@ -40,6 +40,16 @@ def test_variants_share_subsets_and_a_second_call_reuses_the_runs(cli, colours, 
     assert "trained with epochs=1" in cli(*command[:-2]).stderr
 
 
+def test_methods_are_ranked_under_plain_training_and_each_gets_its_own_options(cli, colours, tmp_path):
+    command = ("compare", "lenet5", "--data", colours, "--out", tmp_path, "--methods", "triplet,dropconnect")
+    rows = json.loads(cli(*command, "--seeds=2", "--epochs=1", "--set", "margin=0.4", "--json").stdout)[
+        "rows"
+    ]
+    assert rows[0]["variant"] == "none" and len(rows) == 3 and rows[1]["mean"] >= rows[2]["mean"]
+    record = json.loads((tmp_path / "fast-own-triplet-all-seed1" / "run.json").read_text())
+    assert record["options"]["margin"] == 0.4
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

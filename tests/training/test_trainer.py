@@ -13,6 +13,7 @@ from kerasrepr.files import claim
 from kerasrepr.layers.multihead import all_layers
 from kerasrepr.models import LeNet5, model_info
 from kerasrepr.training import Recipe, fit
+from kerasrepr.training.material import Material
 
 QUICK = {"epochs": 4, "batch_size": 16}
 
@@ -106,6 +107,17 @@ def test_a_damaged_checkpoint_is_named(unfinished, data, damage):
     checkpoint.write_bytes(damage(checkpoint.read_bytes()))
     with pytest.raises(InputError, match=r"checkpoint\.npz is damaged"):
         train("lenet5", data, unfinished, resume=True)
+
+
+def test_a_resumed_run_keeps_the_split_that_it_began_with(unfinished, data, monkeypatch):
+    table, splits = (unfinished / "split.csv").read_text(), Material.splits
+    monkeypatch.setattr(Material, "splits", lambda self, *_: splits(self, 2, 1))
+    (unfinished / "split.csv").write_text(table[: table.rindex("\n", 0, -1)])
+    with pytest.raises(InputError, match=r"split\.csv is damaged"):
+        train("lenet5", data, unfinished, resume=True)
+    (unfinished / "split.csv").write_text(table)
+    train("lenet5", data, unfinished, resume=True)
+    assert (unfinished / "split.csv").read_text() == table
 
 
 def fail_from(monkeypatch, first, spoil):

@@ -23,7 +23,7 @@ def flow_matrix(first: Tensor, second: Tensor) -> Tensor:
     large, small = np.array(first.shape[1:3]), np.array(second.shape[1:3])
     if (large > small).any():
         strides = large // small
-        first = ops.max_pool(first, (large - (small - 1) * strides).tolist(), strides.tolist())
+        first = ops.max_pool(first, tuple((large - (small - 1) * strides).tolist()), tuple(strides.tolist()))
     return ops.einsum("bhwm,bhwn->bmn", first, second) / int(small.prod())
 
 

@@ -1,0 +1,140 @@
+"""What every method must do: train, resume, run on two replicas and on JAX, and save an ordinary model."""
+
+import json
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+import pytest
+
+from kerasrepr import InputError, compare, evaluate, load_model, predict, train
+from kerasrepr.export import export_model
+from kerasrepr.layers.multihead import all_layers
+from kerasrepr.training import Method, Stopped, methods
+from kerasrepr.training.supervisor import Supervisor
+
+NAMES = sorted(methods())
+QUICK = {"epochs": 2, "batch_size": 24, "precision": "float32"}
+
+
+@pytest.fixture(scope="module")
+def inputs(colours, make_images, tmp_path_factory):
+    """Each method's teacher, target or weights."""
+    folder = tmp_path_factory.mktemp("inputs")
+    trained = str(train("lenet5", colours, folder / "trained", epochs=6, batch_size=16, seed=9).folder)
+    given = {"teacher": trained, "weights": trained, "target": str(make_images(folder / "target", seed=5))}
+    return {name: {need: given[need] for need in methods()[name].needs} for name in NAMES}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_method_resumes_exactly_and_saves_an_ordinary_model(name, colours, inputs, tmp_path, monkeypatch):
+    options = {"method": name, "resume": True, **inputs[name], **QUICK}
+    whole = train("lenet5", colours, tmp_path / "whole", **options)
+    stages, begin = len(list(whole.folder.glob("checkpoint*"))), Supervisor.on_train_batch_begin
+
+    def interrupt_the_last_stage(self, batch, logs=None):
+        if self.watch.checkpoint.name == f"checkpoint-{stages}.npz".replace("-1.", ".") and batch == 1:
+            self.signal_number = 2
+        begin(self, batch, logs)
+
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(Supervisor, "on_train_batch_begin", interrupt_the_last_stage)
+        train("lenet5", colours, tmp_path / "broken", **options)
+    resumed = train("lenet5", colours, tmp_path / "broken", **options)
+    model = load_model(resumed.folder)
+    for ours, theirs in zip(model.get_weights(), load_model(whole.folder).get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+    assert (model.input_shape, model.output_shape, model.losses) == ((None, 32, 32, 3), (None, 3), [])
+    assert not [layer for layer in all_layers(model) if "smalldata" in type(layer).__module__]
+    assert evaluate(resumed.folder, colours).scores.images > 0
+    file = colours / "red" / "0-0.png"
+    (answer,) = predict(resumed.folder, [file])
+    import tensorflow as tf
+
+    serve = tf.saved_model.load(str(export_model(resumed.folder, tmp_path / "served").folder))
+    served = serve.signatures["serving_default"](image_bytes=tf.constant([file.read_bytes()]))
+    best = answer.predictions[0]
+    assert served["probabilities"][0, best.index].numpy() == pytest.approx(best.probability, abs=1e-3)
+
+
+EVERY_METHOD = """
+import json, sys
+data, out, devices, precision, inputs = sys.argv[1:]
+if "," in devices:
+    import tensorflow as tf
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+else:
+    sys.modules["tensorflow"] = None
+from kerasrepr import train
+
+options = {"epochs": 1, "batch_size": 24, "devices": devices, "precision": precision}
+print(json.dumps({
+    name: train("lenet5", data, f"{out}/{name}", method=name, **own, **options).record["hardware"]["devices"]
+    for name, own in json.loads(inputs).items()
+}))
+"""
+
+
+def test_every_method_runs_on_two_replicas(python, colours, inputs, tmp_path):
+    found = python(EVERY_METHOD, colours, tmp_path, "cpu:0,cpu:1", "bfloat16", json.dumps(inputs))
+    assert json.loads(found) == dict.fromkeys(NAMES, "cpu:0, cpu:1")
+
+
+def test_every_method_runs_on_jax_without_tensorflow(python, colours, inputs, tmp_path):
+    found = python(EVERY_METHOD, colours, tmp_path, "cpu", "float32", json.dumps(inputs), KERAS_BACKEND="jax")
+    assert list(json.loads(found)) == NAMES
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if methods()[name].needs])
+def test_a_missing_input_is_named_before_training(name, colours, tmp_path):
+    with pytest.raises(InputError, match=f"{name} needs --"):
+        train("lenet5", colours, tmp_path / "run", method=name)
+    with pytest.raises(InputError, match=f"{name} needs --"):
+        compare("lenet5", colours, tmp_path / "comparison", methods=[name])
+    assert not list(tmp_path.rglob("history.csv"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "triplet", "per_class": 1}, "needs 2 training images of each class"),
+        ({"method": "tripplet"}, "Unknown method.*triplet"),
+        ({"teacher": "runs/big"}, "--teacher is for one of these.*distill"),
+        ({"margin": 0.1}, "Unknown field"),
+        ({"method": "triplet", "margin": "wide"}, "margin must be a number"),
+    ],
+)
+def test_a_method_that_cannot_work_is_refused(colours, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        train("lenet5", colours, tmp_path, **options)
+    assert not (tmp_path / "history.csv").exists()
+
+
+def test_a_method_of_ones_own_gets_its_options_and_keeps_them_on_resuming(colours, tmp_path, monkeypatch):
+    monkeypatch.setattr("kerasrepr.training.method._METHODS", {})
+
+    @dataclass(frozen=True)
+    class Focal(Method):
+        name = "focal"
+        gamma: float = 2.0
+
+        def train(self, task):
+            task.fit("warming up")
+            task.fit(loss=keras.losses.CategoricalFocalCrossentropy(gamma=self.gamma))
+            return task.model
+
+    run = train("lenet5", colours, tmp_path, method="focal", gamma="1.5", **QUICK)
+    assert (run.record["settings"]["method"], run.record["options"]) == ("focal", {"gamma": 1.5})
+    rows = (tmp_path / "history.csv").read_text().splitlines()
+    assert [row.split(",")[:2] for row in rows] == [["stage", "epoch"], *map(list, ("11", "12", "23", "24"))]
+    with pytest.raises(InputError, match=r"has gamma 1\.5, not 2\.0"):
+        train("lenet5", colours, tmp_path, method=Focal(), resume=True)
+
+
+def test_the_command_lists_each_method_with_its_needs(cli):
+    listed = {row["name"]: row for row in json.loads(cli("methods", "--json").stdout)}
+    assert sorted(listed) == NAMES and listed["distill"]["needs"] == ["teacher"]
+    assert all(row["summary"] and row["space"] in ("input", "model", "feature") for row in listed.values())
+    assert "--target" in cli("methods").stdout

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 from kerasrepr.data import dicom
 from kerasrepr.data.imageset import ImageSet
@@ -97,7 +98,8 @@ def _check_classes(images: ImageSet) -> None:
         )
     spellings: dict[str, str] = {}
     for name in images.class_names:
-        if len(name) > 1 and (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+        plain = " ".join(normalize("NFKC", name).casefold().split())
+        if len(name) > 1 and (other := spellings.setdefault(plain, name)) != name:
             raise InputError(
                 f"{images.name} has both {other!r} and {name!r}. Spell them alike, or merge or rename them "
                 "with --label-map."

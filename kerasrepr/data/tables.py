@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from unicodedata import normalize
@@ -12,6 +12,8 @@ from kerasrepr.errors import InputError
 
 DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50
+_INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{LEFT-TO-RIGHT MARK}\N{RIGHT-TO-LEFT MARK}"
+_BIT = re.compile(r"([01])([.,]0*)?(e[+-]?0+)?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -35,7 +37,7 @@ def rows(text: str, delimiter: str, path: Path, *, strict: bool = True) -> Itera
     line = 1
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = [cell.strip().strip(_INVISIBLE).strip() for cell in row]
             # A quotation mark that is never closed makes one cell of all the rows below it.
             if strict and any(delimiter in cell.partition("\n")[2] for cell in row if "\n" in cell):
                 _check_quotes(text, delimiter)
@@ -76,6 +78,29 @@ def fitted(row: Row, width: int, path: Path) -> Row:
             "Put quotation marks around a cell that holds the separator."
         )
     return line, cells[:width] + [""] * (width - len(cells))
+
+
+def one_hot(columns: Mapping[str, list[str]], lines: Sequence[int], path: Path) -> list[str] | None:
+    """Return the labels, if each class has a column and each row one 1, as in ISIC's ground truth."""
+    bits = {
+        name: [found[1] if (found := _BIT.fullmatch(cell)) else None for cell in cells]
+        for name, cells in columns.items()
+        if any(cells)
+    }
+    if sum(any(column) for column in bits.values()) < 2:
+        return None
+    labels = []
+    for row, line in enumerate(lines):
+        marked = [name for name, column in bits.items() if column[row] == "1"]
+        odd = [f"{columns[name][row]!r} under {name!r}" for name in bits if bits[name][row] is None]
+        if odd or len(marked) != 1:
+            fault = odd[0] if odd else f"{len(marked)} ones"
+            raise InputError(
+                f"{path} has no label column, and line {line} has {fault}. "
+                "Pass --label-column, or keep only a column for each class, with one 1 in each row."
+            )
+        labels += marked
+    return labels
 
 
 def composed(name: str) -> str:

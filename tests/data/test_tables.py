@@ -38,6 +38,8 @@ def listed(images):
         'sep=,\nimage_id, "dx"\ncats/1, "NA"\nimage_id,dx\nISIC_01,007\n',
         "id,File name,Class\n1,C:\\Users\\me\\cats\\1.png,NA\n2,/home/me/img/ISIC_01.JPG,007\n",
         "image,NA,007\ncats/1,1.0,0.0\nISIC_01,0.0,1.0\n",
+        "image;NA;007;notes\ncats/1;1,0;0,0;\nISIC_01;0;1.0E+00;\n",
+        "path,label\n\u200eimg/cats/1.png,NA\0\0\n\ufeffimg/ISIC_01.JPG,007 \u200b",
     ],
 )
 def test_every_way_of_saving_a_table_reads_alike(root, text):
@@ -93,7 +95,10 @@ def test_a_list_of_ones_own_files_keeps_its_indices(root):
         ("image,diagnosis,target\n2,a,1\n", "'diagnosis', 'target'.*--label-column"),
         ("path,label,Label\n2,a,b\n", "could be any of"),
         ("path,finding\n2,a\n", "no label column among 'path', 'finding'"),
-        ("image,MEL,NV\n2,1,1\n", "no label column"),
+        ("image,MEL,NV\n2,1,1\n", "no label column, and line 2 has 2 ones"),
+        ("image,MEL,NV\n2,1,0\nISIC_01,n/a,1\n", "line 3 has 'n/a' under 'MEL'"),
+        ("image,finding,male,female\n2,cyst,1,0\n", "'cyst' under 'finding'. Pass --label-column"),
+        ("path,label\n2,ab\nISIC_01,\uff41\uff42\n", "Spell them alike"),
         ("path,label\n", "no rows"),
         ("", "no header"),
         ("path,label\n2,é\n".encode("cp1252"), "CSV UTF-8"),

@@ -59,7 +59,7 @@ def load(
     others.pop("", None)
     if not labelled:
         found["label"] = ["0"] * len(rows)
-    if "label" not in found and (names := _one_hot(others)):
+    if "label" not in found and (names := tables.one_hot(others, lines, path)):
         found["label"], others = names, {}
     for role in ("path", "label"):
         if role not in found:
@@ -123,17 +123,6 @@ def _choose(role: str, asked: str | None, header: list[str], path: Path) -> int 
     if matches and not asked and names != [role]:
         logger.info("Taking the column %r as the %s.", header[matches[0]], role)
     return matches[0] if matches else None
-
-
-def _one_hot(columns: Mapping[str, list[str]]) -> list[str] | None:
-    """Return the labels, if each class has a column and each row one 1, as in ISIC's ground truth."""
-    names = []
-    for row in zip(*columns.values(), strict=True):
-        marked = [(name, cell) for name, cell in zip(columns, row, strict=True) if cell not in ("0", "0.0")]
-        if len(marked) != 1 or marked[0][1] not in ("1", "1.0"):
-            return None
-        names.append(marked[0][0])
-    return names
 
 
 def _split(cell: str, line: int, path: Path) -> str:

@@ -1,5 +1,6 @@
 """Fetching a published file, once."""
 
+import errno
 import hashlib
 import logging
 import shutil
@@ -14,6 +15,8 @@ logger = logging.getLogger(__name__)
 
 TIMEOUT = 60
 """Seconds of silence after which a download from outside the Hugging Face Hub is given up."""
+
+_CANNOT_WRITE = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 
 
 def own_copy(entry: Published) -> Path:
@@ -37,7 +40,13 @@ def download(entry: Published) -> Path:
             return Path(hub.hf_hub_download(entry.repository, entry.file))
         _fetch(entry, path)
     except Exception as error:  # each HTTP client has errors of its own
-        reason = getattr(error, "strerror", None) or getattr(error, "reason", None) or type(error).__name__
+        if getattr(error, "errno", None) in _CANNOT_WRITE:
+            setting = "HF_HOME" if entry.repository else "KERASREPR_CACHE"
+            raise InputError(
+                f"There is nowhere to save {entry.name}. Set {setting} to a writable folder with free space."
+            ) from error
+        offline = isinstance(error, hub.errors.LocalEntryNotFoundError) and "no connection"
+        reason = offline or getattr(error, "strerror", "") or getattr(error, "reason", type(error).__name__)
         raise InputError(
             f"Could not download {entry.name} ({reason}). Try again, or get {entry.url} and save it as {path}"
         ) from error

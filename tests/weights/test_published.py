@@ -1,5 +1,6 @@
 """Files in timm's layout, and how they are found."""
 
+import errno
 import hashlib
 from dataclasses import replace
 
@@ -49,6 +50,7 @@ def test_offline_the_message_names_the_file_and_a_place_that_works(resnet18):
         load_model("resnet18.a1_in1k")
     place = own_copy(CATALOGUE["resnet18.a1_in1k"])
     assert str(caught.value).endswith(f"save it as {place}")
+    assert "(no connection)" in str(caught.value)
     place.parent.mkdir(parents=True)
     save_file(resnet18, place)
 
@@ -111,6 +113,15 @@ def test_a_url_is_fetched_once_and_only_kept_whole(tmp_path):
     download(entry)
     source.unlink()
     assert download(entry).read_bytes() == b"weights"
+
+
+def test_a_read_only_home_is_not_blamed_on_the_network(monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    with pytest.raises(InputError, match="Set HF_HOME to a writable folder"):
+        download(CATALOGUE["resnet18.a1_in1k"])
 
 
 def test_imagenets_classes():

@@ -1,11 +1,11 @@
-"""`kerasrepr study`."""
+"""`kerasrepr study`"""
 
 import shlex
 from typing import Any
 
 import click
 
-from .options import json_option
+from .options import json_option, skip_unreadable_option
 from .source import Source, source_options
 
 _COLUMNS = {
@@ -21,7 +21,12 @@ _COLUMNS = {
 @click.command("study")
 @source_options
 @click.option("--out", type=click.Path(file_okay=False), help="The study folder. By default studies/NAME.")
-@click.option("--backbone", metavar="MODEL", help="The pretrained network. By default resnet18.a1_in1k.")
+@click.option(
+    "--backbone",
+    metavar="MODEL",
+    type=click.Path(),
+    help="The pretrained network. By default resnet18.a1_in1k.",
+)
 @click.option("--methods", metavar="A,B", multiple=True, help="Names, or layers, quick (the default) or all.")
 @click.option("--folds", type=click.IntRange(2), help="By default 5.")
 @click.option("--repeats", type=click.IntRange(1), help="By default 5.")
@@ -53,10 +58,12 @@ _COLUMNS = {
 @click.option(
     "--image-size", type=click.IntRange(1), help="For fine-tune and scratch: the side of the input."
 )
+@click.option("--epochs", type=click.IntRange(1), help="Their passes over the training images.")
+@click.option("--batch-size", type=click.IntRange(1), help="Their images per step.")
 @click.option(
-    "--set", "changes", metavar="FIELD=VALUE", multiple=True, help="Change their recipe: epochs=10."
+    "--set", "changes", metavar="FIELD=VALUE", multiple=True, help="Change any field of their recipe."
 )
-@click.option("--skip-unreadable", is_flag=True, help="Leave out damaged images, rather than stop.")
+@skip_unreadable_option
 @click.option("--seed", type=int, default=0, show_default=True)
 @json_option
 def command(
@@ -74,7 +81,8 @@ def command(
     from kerasrepr.reports import study_text as text
     from kerasrepr.transfer import study
 
-    done = study(images, test=outside, recipe=recipe_changes(changes), **options)
+    recipe = {name: value for name in ("epochs", "batch_size") if (value := options.pop(name))}
+    done = study(images, test=outside, recipe=recipe | recipe_changes(changes), **options)
     if as_json:
         print_json({"folder": str(done.folder), **done.results})
         return

@@ -84,4 +84,5 @@ def identified(images: ImageSet) -> ImageSet:
     """
     if images.groups is None:
         return images
-    return replace(images, groups=texts(getattr(group, "key", group) for group in images.groups))
+    keys = texts(group.key if isinstance(group, _Patient) else group for group in images.groups)
+    return replace(images, groups=keys)

@@ -149,8 +149,10 @@ def _procedure(results: Results) -> list[str]:
             f"{count(recipe['epochs'], 'epoch')} at {recipe['image_size']} pixels, "
             f"in batches of {recipe['batch_size']}."
         )
-        if recipe.get("calibrated"):
-            sentences.append("Up to about a fifth of that fold was set aside to calibrate its decision.")
+        if recipe.get("refitted"):
+            sentences.append(
+                "Its classifier was then refitted to that fold as a calibrated ridge classifier."
+            )
     return sentences
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, read_record, write_csv, write_json
 from kerasrepr.transfer.cohort import Cohort
+from kerasrepr.transfer.settings import NETWORKS
 from kerasrepr.transfer.statistics import Predictions
 from kerasrepr.transfer.store import Store
 
@@ -48,14 +49,10 @@ def default_folder(source: str) -> Path:
 def require_free(folder: Path) -> None:
     """Refuse a folder in which anything finished would be replaced."""
     if (folder / RESULTS).exists():
-        raise InputError(
-            f"{folder} holds finished results. Choose another --out: cached features are reused."
-        )
+        raise InputError(f"{folder} holds finished results. Change --out: cached features are reused.")
     taken = [name for name in OUTPUTS if (folder / name).exists()]
     if taken and not (folder / UNFINISHED).exists():
-        raise InputError(
-            f"{folder} already holds {taken[0]}, which is not from this study. Choose another --out."
-        )
+        raise InputError(f"{folder} already holds {taken[0]}, which is not from this study. Change --out.")
 
 
 def begin(folder: Path, plan: dict[str, Any], formerly: Mapping[str, Any]) -> Store:
@@ -67,12 +64,17 @@ def begin(folder: Path, plan: dict[str, Any], formerly: Mapping[str, Any]) -> St
     store = Store(folder / UNFINISHED)
     record = store.folder / "plan.json"
     if record.exists() and any(store.folder.glob("*.npz")):
-        earlier = read_record(record, FORMAT_VERSION)
+        try:
+            earlier = read_record(record, FORMAT_VERSION)
+        except InputError as error:
+            raise InputError(f"{error} To start the study again, delete {store.folder}.") from error
+        if not any(file.name.startswith(NETWORKS) for file in store.folder.glob("*.npz")):
+            earlier |= {name: plan[name] for name in ("recipe", "image_size")}  # only networks depend on them
         earlier |= {name: plan[name] for name, value in formerly.items() if earlier.get(name) == value}
         if changed := [name for name, value in plan.items() if earlier.get(name) != value]:
             raise InputError(
                 f"{folder} holds an interrupted study that differs in: {', '.join(changed)}. "
-                "Repeat its command to continue it, or choose another --out."
+                "Repeat its command to continue it, or change --out."
             )
     write_json(record, {"format_version": FORMAT_VERSION, **plan})
     return store

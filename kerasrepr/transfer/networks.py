@@ -8,19 +8,15 @@ import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet
-from kerasrepr.evaluation import probabilities
+from kerasrepr.evaluation import features, probabilities
 from kerasrepr.files import StrPath
 from kerasrepr.info import ModelInfo
-from kerasrepr.models import get_architecture, update_info
+from kerasrepr.models import get_architecture, stages, update_info
 from kerasrepr.models.finetune import build_from
 from kerasrepr.models.inference import for_inference, forward
 from kerasrepr.training import Job, Recipe, fit, get_recipe
-from kerasrepr.transfer.scoring import calibrate
+from kerasrepr.transfer.blend import LayerBlend
 from kerasrepr.transfer.settings import Settings
-from kerasrepr.transfer.svm import inner_folds
-
-CALIBRATION_IMAGES = 20
-"""A fifth of a training fold calibrates its network, or less if that gives the rarest class this many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,41 +63,26 @@ class Network:
         return model, new_layers
 
     @property
-    def calibrated(self) -> bool:
-        """The chapter decides by the network's own answer."""
-        return self.settings.protocol != "paper"
-
-    def taught(self, labels: np.ndarray, groups: np.ndarray, train: np.ndarray) -> np.ndarray:
-        """Return the part of a training fold that trains the network. The rest calibrates it."""
-        taught = train.copy()
-        if self.calibrated:
-            parts = max(5, np.bincount(labels[train]).min() // CALIBRATION_IMAGES)
-            folds = inner_folds(labels[train], groups[train], parts)
-            # Where groups mix classes, a part may lack one, and could not calibrate it.
-            if whole := [part for part in np.unique(folds) if {*labels[train][folds == part]} == {*labels}]:
-                taught[train] = folds != whole[0]
-        return taught
+    def refitted(self) -> bool:
+        """True of fine-tuning, except in the chapter's protocol, which takes the network's own answer."""
+        return self.weights is not None and self.settings.protocol != "paper"
 
     def logits(self, images: ImageSet, groups: np.ndarray, train: np.ndarray) -> np.ndarray:
         """Train on the images that `train` picks, and return balanced logits for the others.
 
-        A network learns a rare class by heart. Class weights then no longer act, and it calls new images of
-        that class too seldom. Only images that it has not seen can show by how much.
+        A short fine-tuning leaves its new classifier half trained, and on augmented crops alone. So that
+        is fitted again, exactly and with a calibrated decision, to the training images as scoring sees them.
         """
         gc.collect()  # the previous fold's network, which its compiled steps keep in a cycle
         keras.utils.set_random_seed(self.settings.seed)
         model, new_layers = self.build(images)
         update_info(model, class_names=images.class_names, synsets=())
-        taught = self.taught(images.labels, groups, train)
-        lesson = images.take(taught)
-        fit(model, lesson, self.recipe(lesson), seed=self.settings.seed, new_layers=new_layers)
-        scores = np.log(np.maximum(probabilities(model, images.take(~taught)), 1e-30))
-        held = train[~taught]
-        if not held.any():
-            return scores
-        scores -= scores.mean(axis=1, keepdims=True)
-        slope, offsets = calibrate(scores[held], images.labels[~taught][held])
-        return slope * scores[~held] + offsets
+        taught = images.take(train)
+        fit(model, taught, self.recipe(taught), seed=self.settings.seed, new_layers=new_layers)
+        if not self.refitted:
+            return np.log(np.maximum(probabilities(model, images.take(~train)), 1e-30))
+        last = features(model, images, stages(model)[-1], pooling="avg").values
+        return LayerBlend().fit(last[train], taught.labels, groups[train]).logits(last[~train])
 
     def seconds(self, images: ImageSet) -> float:
         """Estimate the time to train on `images`: a step costs about four timed passes forward."""

@@ -131,7 +131,11 @@ class _Work:
             if name in settings.methods
         }
         self.folds = self._folds(cohort.clusters)
-        recipes = {name: self._described(network) for name, network in self.networks.items()}
+        taught = images.take(self.folds[0] != 0)
+        recipes = {
+            name: {"image_size": n.size, "refitted": n.refitted, **asdict(n.recipe(taught))}
+            for name, n in self.networks.items()
+        }
         decisive = ("folds", "repeats", "seed", "protocol", "domain", "turns", "grouping", "image_size")
         plan = {name: getattr(settings, name) for name in decisive}
         plan["recipe"] = {name: str(value) for name, value in settings.recipe.items()}
@@ -169,15 +173,6 @@ class _Work:
                 "sklearn": sklearn.__version__,
             },
             "audit": cohort.to_json(),
-        }
-
-    def _described(self, network: Network) -> dict[str, Any]:
-        images = self.cohort.images
-        taught = images.take(network.taught(images.labels, self.cohort.clusters, self.folds[0] != 0))
-        return {
-            "image_size": network.size,
-            "calibrated": network.calibrated,
-            **asdict(network.recipe(taught)),
         }
 
     def _folds(self, groups: np.ndarray) -> np.ndarray:

@@ -17,7 +17,6 @@ from kerasrepr.transfer.features import Extractor
 from kerasrepr.transfer.methods import Fold
 from kerasrepr.transfer.networks import Network
 from kerasrepr.transfer.scoring import priors, probabilities
-from kerasrepr.transfer.settings import NETWORKS
 from kerasrepr.transfer.statistics import Predictions
 from kerasrepr.transfer.store import Arrays, Store, hashed
 from kerasrepr.transfer.svm import inner_folds
@@ -69,8 +68,7 @@ class CrossValidation:
     def announce(self, method: str, network: Network) -> None:
         """Say how long a network's remaining folds will take."""
         if left := [train for train in self.splits() if not self.finished.get(self._key(method, train))]:
-            taught = self.images.take(network.taught(self.images.labels, self.groups, left[0]))
-            minutes = math.ceil(len(left) * network.seconds(taught) / 60)
+            minutes = math.ceil(len(left) * network.seconds(self.images.take(left[0])) / 60)
             logger.info(
                 "%s trains %s, in about %s. An interrupted study continues where it stopped.",
                 *(method, count(len(left), "network"), count(minutes, "minute")),
@@ -94,7 +92,7 @@ class CrossValidation:
         return Predictions(decided, chances)
 
     def _key(self, method: str, train: np.ndarray) -> str:
-        revision = "-2" * (method in NETWORKS)  # the first release's were not calibrated
+        revision = "-refitted" * (method == "fine-tune")  # the first release's classifier was not refitted
         return f"{method}{revision}-{hashed(train, self.groups)}"
 
     def _once(

@@ -9,6 +9,7 @@ from kerasrepr.data.imageset import texts
 from kerasrepr.errors import InputError
 from kerasrepr.transfer import Settings
 from kerasrepr.transfer.cohort import admit, admit_outside, define_task, require_every_class
+from kerasrepr.transfer.folder import begin
 from kerasrepr.transfer.settings import SVM_IMAGES, choose_methods
 
 
@@ -48,6 +49,19 @@ def test_conflicts_are_judged_after_merging(make_images, tmp_path):
     cohort = admit(images, define_task(images, ["blue"]), Settings())
     assert cohort.to_json()["excluded"] == {"the same image under two labels": 2}
     assert len(cohort.images) == len(cohort.clusters) == len(cohort.cues) == 8
+
+
+def test_a_recipe_may_change_until_a_network_is_finished_and_the_first_releases_plan_is_accepted(tmp_path):
+    plan = {"data": "numbered", "image_size": None, "recipe": {"batch_size": "9999"}}
+    begin(tmp_path, {**plan, "data": "hashed"}, {}).put("auto-1", {"logits": np.eye(2)})
+    store = begin(tmp_path, {**plan, "recipe": {}}, {"data": "hashed"})
+    assert store.get("auto-1")
+    store.put("scratch-1", {"logits": np.eye(2)})
+    with pytest.raises(InputError, match="differs in: recipe"):
+        begin(tmp_path, plan, {"data": "hashed"})
+    (store.folder / "plan.json").write_text("{")
+    with pytest.raises(InputError, match=r"damaged.*delete .*\.unfinished"):
+        begin(tmp_path, plan, {})
 
 
 def test_unreadable_images_stop_it_unless_skipped(make_images, tmp_path):

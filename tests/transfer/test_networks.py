@@ -1,41 +1,33 @@
+from dataclasses import replace
+
+import keras
 import numpy as np
 import pytest
 
-from kerasrepr.data import ImageSet
-from kerasrepr.models import ResNet20, model_info
+from kerasrepr.data import load_images
+from kerasrepr.models import LeNet5, model_info
 from kerasrepr.transfer import Settings, networks
 
-LABELS = (np.arange(200) % 10 < 2).astype(int)
-GROUPS = np.arange(200) // 2
-TRAIN = np.arange(200) < 150
 
-
-@pytest.fixture(scope="module")
-def model():
-    return ResNet20(input_shape=(32, 32, 3), classes=2)
-
-
-@pytest.mark.parametrize(("protocol", "sensitivity"), [("default", 1), ("paper", 0)])
-def test_a_network_that_learns_the_rare_class_by_heart_is_calibrated_in_its_fold(
-    protocol, sensitivity, model, monkeypatch
+@pytest.mark.parametrize(("protocol", "found"), [("default", 1), ("paper", 0)])
+def test_a_fine_tuned_classifier_that_misses_the_rare_class_is_refitted_in_its_fold(
+    protocol, found, colours, monkeypatch
 ):
-    taught = []
+    keras.utils.set_random_seed(0)
+    model, taught = LeNet5(input_shape=(32, 32, 3), classes=2), []
 
-    def answer(model, images):
-        """It ranks new images perfectly, but calls only those that it has seen."""
-        rows = images.paths.astype(int)
-        chance = np.where(LABELS[rows], np.where(np.isin(rows, taught), 0.99, 0.3), 0.02)
-        return np.column_stack([1 - chance, chance])
+    def fit(model, images, *_, **__):
+        taught.extend(images.paths)
+        head = [layer for layer in model.layers if layer.weights][-1]
+        head.bias.assign([50.0, 0.0])
 
     monkeypatch.setattr(networks.Network, "build", lambda *_: (model, ()))
-    monkeypatch.setattr(networks, "fit", lambda _, images, *__, **___: taught.extend(map(int, images.paths)))
-    monkeypatch.setattr(networks, "probabilities", answer)
-    labels = np.where(TRAIN, LABELS, 1 - LABELS)  # the test fold's would mislead
-    images = ImageSet.from_names("set", map(str, range(200)), list(map(str, labels)))
-    logits = networks.Network(model_info(model), None, Settings(protocol=protocol)).logits(
-        images, GROUPS, TRAIN
-    )
+    monkeypatch.setattr(networks, "fit", fit)
+    images = load_images(colours, label_map={"blue": "common", "green": "common", "red": "rare"})
+    rows, truth = np.arange(len(images)), images.labels
+    train = rows % 3 > 0
+    misleading = replace(images, labels=np.where(train, truth, 1 - truth))
+    network = networks.Network(model_info(model), "weights", Settings(protocol=protocol))
 
-    assert list(logits.argmax(axis=1)) == list(sensitivity * LABELS[~TRAIN])
-    assert TRAIN[taught].all() and len(taught) == (120 if sensitivity else 150)
-    assert np.isin(GROUPS, GROUPS[taught]).sum() == len(taught)
+    assert list(network.logits(misleading, rows, train).argmax(axis=1)) == list(found * truth[~train])
+    assert taught == list(images.paths[train])

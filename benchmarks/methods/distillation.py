@@ -1,6 +1,6 @@
 """Distillation from a teacher, and from unlabelled images, beside plain training.
 
-kerasrepr train alexnet --data DATA/cifar10 --out TEACHER
+kerasrepr train lenet5 --data DATA/cifar10 --out TEACHER
 python -m benchmarks.methods.distillation DATA OUT TEACHER
 
 Validation and test images come from CIFAR-10's test split, which the teacher never trained on.

@@ -15,7 +15,7 @@ from kerasrepr.data.imageset import texts
 from kerasrepr.smalldata.comparison import paired_interval
 from kerasrepr.training.material import Material
 
-TUNING_SEED, SEEDS, FRESH_SEEDS = 0, (1, 2, 3), (4, 5, 6)
+TUNING_SEED, SEEDS = 0, (1, 2, 3)
 
 
 @dataclass
@@ -33,6 +33,7 @@ class Experiment:
     common: dict
     variants: dict[str, list[dict]]
     inputs: dict[str, dict] = field(default_factory=dict)
+    fresh_seeds: range = range(4, 7)
 
 
 def arguments(description, *more):
@@ -120,6 +121,6 @@ def _report(experiment, runs):
     rows = [row(variant, SEEDS) for variant in best]
     leader = max(others, key=lambda variant: scores(variant, SEEDS).mean())
     if scores(leader, SEEDS).mean() > scores(baseline, SEEDS).mean():
-        rows += [row(variant, FRESH_SEEDS) for variant in (baseline, leader)]
+        rows += [row(variant, experiment.fresh_seeds) for variant in (baseline, leader)]
     head = "| Method | Chosen setting | Seeds | Accuracy (%) | Lead (95% interval) |\n|---|---|---|---|---|"
     print(f"\n{experiment.title}\n", head, *rows, sep="\n", flush=True)

@@ -50,6 +50,7 @@ def from_scratch(data):
                 {"method": "ssf", "per": per, **more} for per in ("slice", "filter") for more in ({}, DECAY)
             ],
         },
+        fresh_seeds=range(4, 10),
     )
 
 

@@ -1,5 +1,6 @@
 """Data distillation (Radosavovic, Dollár, Girshick, Gkioxari and He, 2018)."""
 
+import copy
 import logging
 import math
 from dataclasses import dataclass, replace
@@ -9,7 +10,6 @@ import keras
 import numpy as np
 
 from kerasrepr.data.batches import Batches
-from kerasrepr.data.cache import PixelCache
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation import probabilities
 from kerasrepr.smalldata.model.teacher import require_share
@@ -80,10 +80,11 @@ class DataDistill(Method):
 
     def _labelled_target(self, task: Task, size: int) -> Batches:
         target, recipe = cast(Batches, task.target), task.recipe
-        images = target.pixels.images.take(target.rows)
-        answers = probabilities(task.model, images, "ten", task.precision)
-        images = replace(images, labels=answers.argmax(axis=1), class_names=task.images.class_names)
-        rows = most_confident(answers, self.keep)
-        log.info(f"Labelled {len(images):,} images, and kept the surest {len(rows):,}.")
-        pixels = PixelCache(images, target.pixels.rule, recipe.zoom)
+        images = target.pixels.images
+        answers = probabilities(task.model, images.take(target.rows), "ten", task.precision)
+        labels, rows = np.zeros(len(images), int), target.rows[most_confident(answers, self.keep)]
+        labels[target.rows] = answers.argmax(axis=1)
+        log.info(f"Labelled {len(answers):,} images, and kept the surest {len(rows):,}.")
+        pixels = copy.copy(target.pixels)  # shares the decoded images
+        pixels.images = replace(images, labels=labels, class_names=task.images.class_names)
         return Batches(pixels, rows, size, recipe, target.seed, recipe.balance)

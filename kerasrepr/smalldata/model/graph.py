@@ -7,7 +7,7 @@ import keras
 from keras import layers
 
 from kerasrepr.errors import InputError
-from kerasrepr.layers import AuxiliaryHeads, LocalResponseNormalization
+from kerasrepr.layers import AuxiliaryHeads, LocalResponseNormalization, Orientations
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import assemble
 from kerasrepr.models.inference import cut, graph_nodes, is_graph
@@ -55,6 +55,10 @@ def stage_ends(model: keras.Model) -> list[str]:
 
 def tapped(model: keras.Model, names: list[str]) -> keras.Model:
     """Return a model that shares this one's weights, and whose outputs are the named feature maps."""
+    if any(isinstance(layer, Orientations) for layer in trunk(model)):
+        raise InputError(
+            "This teacher turns each image several ways, so it has no one map. Use --method distill."
+        )
     outputs = [cut(model, name).outputs[0] for name in names]
     for name, output in zip(names, outputs, strict=True):
         if len(output.shape) != 4:

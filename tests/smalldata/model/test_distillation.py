@@ -9,11 +9,11 @@ from scipy.special import softmax
 from scipy.stats import entropy
 
 from kerasrepr import InputError, as_classifier, load_model, train
-from kerasrepr.layers import every_head
+from kerasrepr.layers import Orientations, every_head
 from kerasrepr.models import get_architecture
 from kerasrepr.smalldata.model import DistillationLoss, FlowDistance, HintDistance, Teacher, flow_matrix
 from kerasrepr.smalldata.model.data_distill import most_confident
-from kerasrepr.smalldata.model.graph import stage_ends
+from kerasrepr.smalldata.model.graph import stage_ends, tapped
 from kerasrepr.smalldata.model.teacher import Resample
 
 ROW = {"epoch": 1, "step": 1, "loss": 1.0, "seconds": 1.0}
@@ -177,6 +177,12 @@ def test_an_unsuitable_teacher_or_option_is_refused_before_training(
     with pytest.raises(InputError, match=message):
         train("lenet5", colours, tmp_path / "run", teacher=teacher, **options)
     assert not stages
+
+
+def test_a_studys_turned_images_give_no_hints():
+    model = keras.Sequential([keras.Input((4, 4, 3)), Orientations(), layers.Conv2D(2, 1, name="map")])
+    with pytest.raises(InputError, match="turns each image"):
+        tapped(model, ["map"])
 
 
 def test_the_surest_images_of_each_class_are_kept():

@@ -3,6 +3,7 @@
 Those modules import the library inside their functions, so that `--help` answers at once.
 """
 
+import errno
 import importlib
 from typing import Any
 
@@ -26,6 +27,12 @@ COMMANDS = (
     "cache",
 )
 
+_ADVICE = {
+    errno.EACCES: "Change its permissions, or give another path.",
+    errno.EROFS: "Give another --out.",
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space, or give another --out."),
+}
+
 
 class Program(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -46,7 +53,8 @@ class Program(click.Group):
             raise  # Click ends quietly
         except OSError as error:
             place = f": {error.filename}" if error.filename else ""
-            raise click.ClickException(f"{error.strerror or error}{place}") from error
+            advice = f". {_ADVICE[error.errno]}" if error.errno in _ADVICE else ""
+            raise click.ClickException(f"{error.strerror or error}{place}{advice}") from error
 
 
 @click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from kerasrepr.transfer import study as study
     from kerasrepr.transfer.explanation import explain as explain
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "InputError": "errors",

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import filelock
 import platformdirs
@@ -35,21 +35,36 @@ def cache_folder() -> Path:
 
 
 @contextmanager
+def writing(target: StrPath) -> Iterator[None]:
+    """Name `target` in a failure that would name no file, as a full disk does, or only one of our own."""
+    try:
+        yield
+    except OSError as error:
+        name = str(error.filename or "")
+        if error.errno and (not name or _STAGING in name or Path(name).name == ".lock"):
+            error.filename = str(target)
+        raise
+
+
+@contextmanager
+def scratch_file(beside: StrPath | None) -> Iterator[IO[bytes]]:
+    """Open a nameless file. `beside` a result, a folder that cannot be written fails before the work."""
+    folder = Path(tempfile.gettempdir()) if beside is None else Path(beside).parent
+    folder.mkdir(parents=True, exist_ok=True)
+    with writing(beside or folder), tempfile.TemporaryFile(dir=folder, prefix=_STAGING) as file:
+        yield file
+
+
+@contextmanager
 def atomic(path: StrPath) -> Iterator[Path]:
     """Yield a place to write a file or a new folder, which becomes `path` only once it is complete."""
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=_STAGING) as staging:
-        staged = Path(staging, target.name)
-        try:
-            yield staged
-            if staged.is_file():
-                with staged.open("r+b") as file:
-                    os.fsync(file.fileno())
-        except OSError as error:
-            if error.errno:  # a full disk names no file by itself
-                error.filename = error.filename or str(target)
-            raise
+    with writing(target), tempfile.TemporaryDirectory(dir=target.parent, prefix=_STAGING) as staging:
+        yield (staged := Path(staging, target.name))
+        if staged.is_file():
+            with staged.open("r+b") as file:
+                os.fsync(file.fileno())
         staged.replace(target)
 
 
@@ -59,7 +74,8 @@ def claim(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:
-        lock.acquire()
+        with writing(folder):
+            lock.acquire()
     except filelock.Timeout:
         raise InputError(f"Another process is writing to {folder}. Wait for it, or change --out.") from None
     try:

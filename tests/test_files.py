@@ -1,4 +1,6 @@
 import csv
+import errno
+import os
 
 import pytest
 
@@ -12,6 +14,25 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         staged.write_text("half")
         raise OSError("full")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"result": "old"}
+
+
+def test_a_folder_that_cannot_be_written_is_named_with_a_fix(cli, colours, tmp_path, monkeypatch):
+    real_open, real_mkdir = os.open, os.mkdir
+
+    def refusing(real):
+        def call(path, *arguments, **keywords):
+            if str(path).startswith(f"{tmp_path}{os.sep}."):
+                raise PermissionError(errno.EACCES, "Permission denied", str(path))
+            return real(path, *arguments, **keywords)
+
+        return call
+
+    monkeypatch.setattr(os, "open", refusing(real_open))
+    monkeypatch.setattr(os, "mkdir", refusing(real_mkdir))
+    result = cli("train", "lenet5", "--data", colours, "--out", tmp_path)
+    assert f"Permission denied: {tmp_path}. Change its" in result.stderr
+    with pytest.raises(PermissionError, match=r"result\.json'$"):
+        write_json(tmp_path / "result.json", {})
 
 
 def test_claiming_a_folder_clears_what_a_killed_writer_left(tmp_path):

@@ -1,10 +1,9 @@
 """Reading a layer's output for a set of images."""
 
-import tempfile
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -15,7 +14,7 @@ from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.evaluator import choose_split
 from kerasrepr.evaluation.predictor import batch_size, image_info
 from kerasrepr.evaluation.reading import Reader
-from kerasrepr.files import StrPath, atomic
+from kerasrepr.files import StrPath, atomic, scratch_file
 from kerasrepr.models import load_model
 from kerasrepr.models.heads import POOLINGS
 from kerasrepr.models.inference import cut, for_inference, forward
@@ -73,7 +72,7 @@ def features(
     size = batch_size(*info.rule.crop)
     reader = Reader(images.paths, images.read, skip_unreadable)
     crops = reader.map(lambda index, file, image: center_view(image, info.rule), "Extracting")
-    with _spool(out) as spool:
+    with scratch_file(out) as spool:
         while batch := list(islice(crops, size)):
             spool.write((rows := run(np.stack(batch))).tobytes())
         spool.flush()
@@ -82,13 +81,6 @@ def features(
     if out is not None:
         _write(found, Path(out))
     return found
-
-
-def _spool(out: StrPath | None) -> IO[bytes]:
-    """Open a nameless file. Beside `out`, a folder that cannot be written fails before the work."""
-    if out is not None:
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryFile(dir=None if out is None else Path(out).parent)
 
 
 def _write(found: Features, path: Path) -> None:

@@ -75,6 +75,8 @@ def run(stage: Stage, devices: Devices, precision: str, watch: Watch) -> list[di
     model, recipe = stage.model, stage.recipe
     if recipe.batch_size % devices.replicas:
         raise InputError(f"A batch of {recipe.batch_size} does not divide among {devices.replicas} devices.")
+    if set(recipe.sizes) - {1} and not isinstance(stage.batches, Batches):
+        raise InputError("This method trains at one image size. Leave out sizes.")
     own_images = recipe.batch_size // devices.cluster.workers
     if _activation_bytes(model, own_images) > psutil.virtual_memory().total and not devices.gpus:
         raise _too_large(recipe)  # the system would kill the process without a word

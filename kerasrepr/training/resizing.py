@@ -1,15 +1,19 @@
 """Progressive resizing: the early steps of a run see smaller images, which cost less."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
-from kerasrepr.errors import InputError
+from kerasrepr.layers import DynamicAttentionPooling
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import assemble
+
+LEAST_SIDE = 16
 
 
 def phases(sizes: tuple[float, ...], steps: int) -> Iterator[tuple[float, range]]:
@@ -23,22 +27,21 @@ def phases(sizes: tuple[float, ...], steps: int) -> Iterator[tuple[float, range]
 def at_size(model: keras.Model, size: float) -> keras.Model:
     """Return a model with the same layers, for images whose sides are `size` times as long.
 
-    A feature map on its way into a dense layer is enlarged to the shape that the layer knows.
+    They are longer where that would be under `LEAST_SIDE`, or too short for the network's kernels.
     """
     if size == 1:
         return model
-    height, width, channels = model.input.shape[1:]
+    height, width, channels = model.inputs[0].shape[1:]
+    for share in np.arange(max(size, LEAST_SIDE / min(height, width)), 1, 1 / 8):
+        images = keras.Input((round(share * height), round(share * width), channels))
+        with suppress(ValueError):
+            twin = keras.models.clone_model(model, images, lambda layer: layer, call_function=_call)
+            return assemble(twin.input, twin.output, model.name)
+    return model
 
-    def call(layer: keras.Operation, *arguments: Any, **keywords: Any) -> Tensor:
-        if isinstance(layer, keras.layers.Flatten) and len(layer.input.shape) == 4:
-            return layer(ops.image.resize(ops.cast(arguments[0], "float32"), layer.input.shape[1:3]))
-        return layer(*arguments, **keywords)
 
-    images = keras.Input((round(size * height), round(size * width), channels))
-    try:
-        twin = keras.models.clone_model(model, images, lambda layer: layer, call_function=call)
-    except ValueError as error:
-        raise InputError(
-            f"This model cannot train at {size:g} times its image size. Give larger sizes, or --set sizes=1."
-        ) from error
-    return assemble(twin.input, twin.output, model.name)
+def _call(layer: keras.Operation, *arguments: Any, **keywords: Any) -> Tensor:
+    """Call a layer, first enlarging the feature map of one that needs the shape it was built for."""
+    if isinstance(layer, keras.layers.Flatten | DynamicAttentionPooling) and len(layer.input.shape) == 4:
+        return layer(ops.image.resize(ops.cast(arguments[0], "float32"), layer.input.shape[1:3]))
+    return layer(*arguments, **keywords)

@@ -12,9 +12,11 @@ import numpy as np
 from kerasrepr.data import ImageSet, digits, load_images
 from kerasrepr.data.audit import digest
 from kerasrepr.data.batches import Batches
-from kerasrepr.evaluation import probabilities
-from kerasrepr.evaluation.metrics import score
+from kerasrepr.data.wording import count
+from kerasrepr.evaluation.metrics import rank, score_ranked
 from kerasrepr.evaluation.overlap import TrainingSet
+from kerasrepr.evaluation.predictor import Predictor, stream
+from kerasrepr.evaluation.reading import Reader
 from kerasrepr.files import StrPath
 from kerasrepr.models import get_architecture, load_model, model_info
 from kerasrepr.models.precision import choose_precision
@@ -195,8 +197,8 @@ def _announce(
     )
     method = f", method {settings.method}" if settings.method else ""
     log.info(
-        f"Recipe {settings.recipe}{method}: {recipe.epochs} epochs in batches of {recipe.batch_size}, "
-        f"in {precision} on {devices}{' with XLA' * devices.compiles}."
+        f"Recipe {settings.recipe}{method}: {count(recipe.epochs, 'epoch')} "
+        f"in batches of {recipe.batch_size}, in {precision} on {devices}{' with XLA' * devices.compiles}."
     )
     if not (images.mirror or recipe.mirror):
         log.info("The classes look like digits or letters, so images are not reflected unless you --mirror.")
@@ -211,5 +213,6 @@ def _announce(
 
 
 def _score(model: keras.Model, images: ImageSet, precision: str) -> dict[str, Any]:
-    answers = probabilities(model, images, "center", precision)
-    return {"crops": "center", **score(images.labels, answers, images.class_names).to_json()}
+    batches = stream(Predictor(model, "center", precision), Reader(images.paths, images.read), "Scoring")
+    ranked = np.concatenate([rank(answers) for _, answers in batches])
+    return {"crops": "center", **score_ranked(images.labels, ranked, images.class_names).to_json()}

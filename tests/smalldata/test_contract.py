@@ -102,6 +102,7 @@ def test_a_missing_input_is_named_before_training(name, colours, tmp_path):
         ({"method": "triplet", "per_class": 1}, "needs 2 training images of each class"),
         ({"method": "tripplet"}, "Unknown method.*triplet"),
         ({"teacher": "runs/big"}, "--teacher is for one of these.*distill"),
+        ({"method": "center", "sizes": "0.75,1"}, "one image size"),
         ({"margin": 0.1}, "Unknown field"),
         ({"method": "triplet", "margin": "wide"}, "margin must be a number"),
     ],

@@ -1,11 +1,10 @@
-import keras
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kerasrepr import InputError, load_model, train
-from kerasrepr.models import AlexNet, GoogLeNet, LeNet5, ResNet20
+from kerasrepr import load_model, train
+from kerasrepr.models import AlexNet, ResNet20
 from kerasrepr.training import Stopped
 from kerasrepr.training.resizing import at_size, phases
 from kerasrepr.training.supervisor import Supervisor
@@ -18,21 +17,26 @@ def test_each_step_has_the_size_of_its_part(sizes, per_part):
     assert found == list(enumerate(expected))
 
 
-@pytest.mark.parametrize(("builder", "head"), [(AlexNet, None), (GoogLeNet, None), (ResNet20, "dap")])
-def test_a_smaller_twin_has_the_models_own_variables_in_order(builder, head):
-    model = builder(input_shape=(32, 32, 3), classes=3, head=head)
+@pytest.mark.parametrize(
+    ("builder", "head", "side", "smaller"),
+    [
+        (AlexNet, None, 32, 16),
+        (AlexNet, "gap", 128, 80),  # 64 is too small for the published form
+        (AlexNet, "dap", 24, 16),
+        (ResNet20, "dap", 32, 16),
+        (ResNet20, None, 8, 8),
+    ],
+)
+def test_a_smaller_twin_has_the_models_own_variables_in_order(builder, head, side, smaller):
+    model = builder(input_shape=(side, side, 3), classes=3, head=head)
     twin = at_size(model, 0.5)
     assert list(map(id, twin.trainable_variables)) == list(map(id, model.trainable_variables))
-    assert type(twin) is type(model) and keras.ops.shape(twin(np.zeros((2, 16, 16, 3)))) == (2, 3)
-
-
-def test_a_size_that_the_network_cannot_take_is_refused():
-    with pytest.raises(InputError, match=r"cannot train at 0\.25"):
-        at_size(LeNet5(classes=3), 0.25)
+    assert type(twin) is type(model) and twin.input_shape[1] == smaller
+    np.testing.assert_allclose(np.sum(twin(np.zeros((2, smaller, smaller, 3))), axis=1), 1, rtol=1e-5)
 
 
 def test_a_run_stopped_between_sizes_ends_as_an_unbroken_one(colours, tmp_path, monkeypatch):
-    options = {"sizes": "0.75,1", "average": 0.9, "epochs": 4, "batch_size": 8, "resume": True}
+    options = {"sizes": "0.75,1", "head": "dap", "average": 0.9, "epochs": 4, "batch_size": 8, "resume": True}
     whole, shapes, begin = (
         train("lenet5", colours, tmp_path / "whole", **options),
         [],

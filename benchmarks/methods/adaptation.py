@@ -3,7 +3,7 @@
     python -m benchmarks.methods.adaptation DATA OUT [--seconds N]
 
 DATA holds `cifar10`. Finished runs in OUT are reused, so the script can stop after `--seconds` and go on.
-Each arm tries three settings with seed 0, scored on labelled target images. Users lack those labels, so
+Each arm tries up to three settings with seed 0, scored on labelled target images. Users lack those labels, so
 that is an oracle. The table is from other seeds and from images of CIFAR's test set.
 """
 
@@ -57,13 +57,14 @@ def selection(pixels: np.ndarray, labels: np.ndarray) -> Picked:
 
 @dataclass(frozen=True)
 class Arm:
-    """A method under a shift, with the three values of one option that it tries."""
+    """A method under a shift, with the values of one option that it tries."""
 
     shift: Callable[[np.ndarray, np.ndarray], Picked]
     method: str
     option: str
     values: tuple[float, ...]
     fixed: dict[str, Any] = field(default_factory=dict)
+    suffix: str = ""
 
 
 RATES, STRENGTHS = (0.007, 0.014, 0.028), (1, 3, 10)
@@ -80,6 +81,7 @@ ARMS = (
     Arm(shares, "weighted-mmd", "strength", STRENGTHS),
     Arm(selection, "none", "rate", RATES),
     Arm(selection, "kliep", "power", (0.25, 0.5, 1)),
+    Arm(shares, "weighted-mmd", "strength", (10,), {"shares": (10, 1) * 5}, "-given-shares"),
 )
 CONFIRMED = ARMS[1]
 
@@ -101,7 +103,7 @@ class Experiment:
         """Return a finished run. One on the source alone serves every shift."""
         data: Material | ImageSet = self.source
         options = {"epochs": 12, "batch_size": 64, **arm.fixed, arm.option: value}
-        name = "-".join([arm.method, arm.shift.__name__] if arm.method != "none" else ["none"])
+        name = "-".join([arm.method + arm.suffix, arm.shift.__name__] if arm.method != "none" else ["none"])
         folder = self.out / f"{name}-{value}-seed{seed}"
         if (folder / "model.keras").exists():
             return folder
@@ -142,7 +144,7 @@ class Experiment:
         )
         cells = (
             arm.shift.__name__,
-            arm.method,
+            arm.method + arm.suffix,
             f"{arm.option}={self.best(arm)}",
             seeds,
             f"{own.mean():.1%}",

@@ -96,7 +96,7 @@ class KLIEP(Adaptation):
 
     name = "kliep"
 
-    power: float = 1.0
+    power: float = 0.5
     dimensions: int = 10
 
     def fit(self, task: Task, target: Batches, encoder: keras.Model) -> None:

@@ -1,5 +1,7 @@
 """Maximum mean discrepancy (Long and others, 2015), and its class-weighted form (Yan and others, 2017)."""
 
+import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,11 +11,15 @@ from keras import ops
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.batches import Batches
+from kerasrepr.data.wording import some
+from kerasrepr.errors import InputError
 from kerasrepr.layers.base import Tensor, serializable
 from kerasrepr.smalldata.input.adaptation import Adaptation, fit_aligned, warmup_steps
 from kerasrepr.smalldata.input.alignment import Alignment, standardized
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.task import Task
+
+log = logging.getLogger(__name__)
 
 WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 """The kernel is the mean of `exp(-d / (width * m))` over these, for squared distances `d` of mean `m`."""
@@ -44,17 +50,21 @@ class MMD(Alignment):
 class WeightedMMD(Alignment):
     """An `Alignment` that first gives the source the classes' shares in the target.
 
-    It takes `[source, target, one-hot source labels, target probabilities]`. The target's shares are a
-    moving average of its predicted classes.
+    It takes `[source, target, one-hot source labels, target probabilities]`. Unless they are given, the
+    target's shares are a moving average of its predicted classes.
 
     Args:
         counts: The source's number of images in each class.
         self_training: Multiplies the cross-entropy of the target images with their predicted classes.
+        shares: How common each class is in the target, if that is known, in any unit.
     """
 
-    def __init__(self, counts: Sequence[int], self_training: float = 0.1, **kwargs: Any) -> None:
+    def __init__(
+        self, counts: Sequence[int], self_training: float = 0.1, shares: Sequence[float] = (), **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.counts, self.self_training = tuple(map(int, counts)), self_training
+        self.shares = tuple(map(float, shares))
         self.ratios = self.add_weight((len(counts),), "ones", trainable=False, aggregation="mean")
 
     def loss(self, inputs: Sequence[Tensor], ramp: Tensor, training: bool) -> Tensor:
@@ -65,14 +75,19 @@ class WeightedMMD(Alignment):
         inverse_shares = ops.convert_to_tensor([sum(self.counts) / max(count, 1) for count in self.counts])
         seen = ops.mean(guessed, axis=0) * inverse_shares
         ratios = PRIOR_MOMENTUM * self.ratios + (1 - PRIOR_MOMENTUM) * seen
-        if training:
+        if self.shares:
+            ratios = (
+                ops.convert_to_tensor([share / sum(self.shares) for share in self.shares]) * inverse_shares
+            )
+        elif training:
             self.ratios.assign(ratios)
         discrepancy = squared_mmd(source, target, ops.sum(labels * ratios, axis=1) + 1e-6)
         doubt = -ops.mean(ops.log(ops.max(probabilities, axis=1)))
         return ramp * (self.strength * discrepancy + self.self_training * doubt)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "counts": self.counts, "self_training": self.self_training}
+        own = {"counts": self.counts, "self_training": self.self_training, "shares": self.shares}
+        return {**super().get_config(), **own}
 
 
 @dataclass(frozen=True)
@@ -81,7 +96,7 @@ class MMDMethod(Adaptation):
 
     name = "mmd"
 
-    strength: float = 3.0
+    strength: float = 10.0
 
     def fit(self, task: Task, target: Batches, encoder: keras.Model) -> None:
         fit_aligned(task, target, encoder, MMD(self.strength, warmup_steps(task)))
@@ -89,17 +104,31 @@ class MMDMethod(Adaptation):
 
 @dataclass(frozen=True)
 class WeightedMMDMethod(Adaptation):
-    """MMD for a target whose classes have other shares, which are estimated from its predictions."""
+    """MMD for a target whose classes have other shares, which are given or else estimated.
+
+    Attributes:
+        shares: How common each class is in the target, in the order of the classes.
+    """
 
     name = "weighted-mmd"
 
-    strength: float = 3.0
+    strength: float = 10.0
     self_training: float = 0.1
+    shares: tuple[float, ...] = ()
 
     def adapt(self, recipe: Recipe, images: ImageSet, replicas: int) -> Recipe:
         return replace(recipe, mix=0)  # a blend of two images has no one class to count
 
     def fit(self, task: Task, target: Batches, encoder: keras.Model) -> None:
-        counts = task.images.counts().tolist()
-        alignment = WeightedMMD(counts, self.self_training, strength=self.strength, warmup=warmup_steps(task))
+        counts, names, shares = task.images.counts().tolist(), task.images.class_names, self.shares
+        if shares and not (len(shares) == len(names) and min(shares) >= 0 and 0 < sum(shares) < math.inf):
+            raise InputError(
+                f"shares needs {len(names)} numbers of 0 or more, not all 0, for {some(names)} in turn."
+            )
+        if shares:
+            listed = (f"{name} {share / sum(shares):.0%}" for name, share in zip(names, shares, strict=True))
+            log.info(f"Taking the target to hold {some(listed, 10)}.")
+        alignment = WeightedMMD(
+            counts, self.self_training, shares, strength=self.strength, warmup=warmup_steps(task)
+        )
         fit_aligned(task, target, encoder, alignment)

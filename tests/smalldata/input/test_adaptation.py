@@ -69,7 +69,7 @@ def test_kliep_draws_the_images_that_resemble_the_target(colours, make_images, t
 
     monkeypatch.setattr(Task, "fit", spy)
     reds = make_images(tmp_path / "target", seed=5) / "red"
-    kerasrepr.train("lenet5", colours, tmp_path / "run", method="kliep", target=reds, epochs=3)
+    kerasrepr.train("lenet5", colours, tmp_path / "run", method="kliep", target=reds, epochs=3, power=1)
     blue, green, red = np.bincount(drawn)
     assert red > 5 * (blue + green) > 0
 
@@ -81,6 +81,8 @@ def test_kliep_draws_the_images_that_resemble_the_target(colours, make_images, t
         ({"method": "mmd", "sizes": "0.5,1"}, "one image size"),
         ({"method": "adda", "layer": "input"}, "no weights to adapt"),
         ({"method": "adda", "adapt_rate": 0}, "above 0"),
+        ({"method": "weighted-mmd", "shares": "1,2"}, "3 numbers.*'blue', 'green', 'red'"),
+        ({"method": "weighted-mmd", "shares": "1,nan,2"}, "3 numbers"),
         ({"method": "kliep", "dimensions": 0}, "at least 1"),
         ({"method": "domain-confusion", "images": 9}, "at least 10 target images"),
     ],

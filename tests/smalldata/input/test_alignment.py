@@ -73,6 +73,8 @@ def test_weighted_mmd_weights_by_the_ratio_of_shares():
         step()
     expected = slow_mmd(SOURCE, TARGET, LABELS @ [0.2 / 0.75, 0.8 / 0.25])
     assert loss_and_slopes(layer, *inputs)[0] == pytest.approx(expected, rel=1e-3)
+    given = WeightedMMD([30, 10], self_training=0, shares=[20, 80])
+    assert loss_and_slopes(given, *inputs[:3], 1 - guesses)[0] == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", [DomainConfusion, DomainImitation])

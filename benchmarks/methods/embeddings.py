@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.methods.paired import FRESH_SEEDS, SEEDS, TUNING_SEED
+from benchmarks.methods.paired import SEEDS, TUNING_SEED
 from kerasrepr import features, load_images, load_model, train
 from kerasrepr.data import ImageSet
 from kerasrepr.data.splits import per_class
@@ -27,6 +27,7 @@ from kerasrepr.files import write_json
 from kerasrepr.smalldata.comparison import paired_interval
 from kerasrepr.training.material import Material
 
+FRESH_SEEDS = (4, 5, 6)
 SLOWER_DENSE = {"rate": 0.008, "muon_rate": 0.02}
 GRIDS: dict[str, list[dict[str, Any]]] = {
     "none": [{}, {"rate": 0.04}, {"rate": 0.08}, {"rate": 0.04, "label_smoothing": 0}],

@@ -54,7 +54,8 @@ def command(
     start_keras()
     from kerasrepr.evaluation import evaluate
 
-    results = evaluate(list(models), images, support=examples, **options)
+    named: list[Any] = list(models)
+    results = evaluate(named, images, support=examples, **options)
     if as_json:
         print_json([result.to_json() for result in results] if len(results) > 1 else results[0].to_json())
     else:

@@ -63,7 +63,7 @@ def recipe_changes(assignments: tuple[str, ...]) -> dict[str, str]:
     from kerasrepr.training import Recipe
     from kerasrepr.training.method import methods
 
-    records = (Recipe, *methods().values()) if assignments else ()
+    records: list[Any] = [Recipe, *methods().values()] if assignments else []
     known, changes = {field.name for record in records for field in fields(record)}, {}
     for assignment in assignments:
         name, equals, value = (part.strip() for part in assignment.partition("="))

@@ -65,9 +65,11 @@ class Arm:
     values: tuple[float, ...]
     fixed: dict[str, Any] = field(default_factory=dict)
     suffix: str = ""
+    corrected: bool = False  # its answers are multiplied by the true shares
 
 
 RATES, STRENGTHS = (0.007, 0.014, 0.028), (1, 3, 10)
+SHARES = (10, 1) * 5
 LABELLED = {"epochs": 20, "batch_size": 32}
 ARMS = (
     Arm(scanner, "none", "rate", RATES),
@@ -81,7 +83,9 @@ ARMS = (
     Arm(shares, "weighted-mmd", "strength", STRENGTHS),
     Arm(selection, "none", "rate", RATES),
     Arm(selection, "kliep", "power", (0.25, 0.5, 1)),
-    Arm(shares, "weighted-mmd", "strength", (10,), {"shares": (10, 1) * 5}, "-given-shares"),
+    Arm(shares, "weighted-mmd", "strength", (10,), {"shares": SHARES}, "-given-shares"),
+    Arm(shares, "none", "rate", RATES, corrected=True),
+    Arm(shares, "mmd", "strength", STRENGTHS, corrected=True),
 )
 CONFIRMED = ARMS[1]
 
@@ -121,9 +125,11 @@ class Experiment:
     def score(self, arm: Arm, value: float, seed: int) -> float:
         """Return the top-1 accuracy on the shifted tuning images for seed 0, and else on the test images."""
         folder = self.train(arm, value, seed)
-        if not (path := folder / f"{arm.shift.__name__}.json").exists():
+        if not (path := folder / f"{arm.shift.__name__}{'-corrected' * arm.corrected}.json").exists():
             pixels, labels = self.shifted(arm.shift, "test" if seed else "tuning")
-            answers = outputs(forward(kerasrepr.load_model(folder)), pixels)
+            answers = outputs(forward(kerasrepr.load_model(folder)), pixels) * (
+                SHARES if arm.corrected else 1
+            )
             path.write_text(json.dumps((answers.argmax(axis=1) == labels).mean()))
             print(folder.name, arm.shift.__name__, path.read_text(), flush=True)
         return float(json.loads(path.read_text()))
@@ -144,7 +150,7 @@ class Experiment:
         )
         cells = (
             arm.shift.__name__,
-            arm.method + arm.suffix,
+            arm.method + arm.suffix + "-corrected" * arm.corrected,
             f"{arm.option}={self.best(arm)}",
             seeds,
             f"{own.mean():.1%}",

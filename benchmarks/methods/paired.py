@@ -63,7 +63,10 @@ def material(images, **splits):
 
 
 class Runs:
-    """Trains each run once, and keeps its scores in `out/scores.jsonl` by network and options."""
+    """Trains each run once, and keeps its scores in `out/scores.jsonl` by network and options.
+
+    Another teacher needs another `out`.
+    """
 
     def __init__(self, out, seconds):
         out.mkdir(parents=True, exist_ok=True)

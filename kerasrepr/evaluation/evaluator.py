@@ -197,7 +197,7 @@ def _evaluate(
     scored, skipped = images.take(read), tuple(images.paths[list(reader.unreadable)])
 
     def finish(tally: _Tally) -> Evaluation:
-        own = tally.columns(read) | {"unreadable": skipped, "support": used}
+        own: dict[str, Any] = tally.columns(read) | {"unreadable": skipped, "support": used}
         if tally.embeddings.size:
             vectors = tally.embeddings[read]
             own["embedding"] = score_embeddings(vectors, own["labels"], clusters[read], few.ways, few.shots)

@@ -44,7 +44,7 @@ def _training_digests(model: Path) -> set[str]:
         return set()
     with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
         try:
-            return {row["digest"] for row in csv.DictReader(file) if row["split"] == "train"}
+            return {row["digest"] for row in csv.DictReader(file) if row["split"] in ("train", "target")}
         except (KeyError, csv.Error) as error:
             raise InputError(
                 f"{table} is damaged. Restore it, or move it away to go on without it."

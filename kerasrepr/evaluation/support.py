@@ -9,8 +9,7 @@ import numpy as np
 
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.audit import audit
-from kerasrepr.data.dicom import identified
-from kerasrepr.data.imageset import texts
+from kerasrepr.data.joining import joined
 from kerasrepr.data.resize import center_view
 from kerasrepr.data.splits import per_class
 from kerasrepr.data.wording import count, some
@@ -87,15 +86,7 @@ def with_support(model: StrPath | keras.Model, support: StrPath | ImageSet) -> k
 
 def set_apart(images: ImageSet, support: ImageSet | None) -> tuple[ImageSet, np.ndarray]:
     """Return the images with no copy or group in the support, and a number that related ones share."""
-    sets = [identified(one) for one in (images, support) if one is not None]
-    names = [np.array(one.class_names, object)[one.labels] for one in sets]
-    both = ImageSet.from_names(
-        images.name,
-        (f"{side}{path}" for side, one in enumerate(sets) for path in one.paths),
-        list(np.concatenate(names)),
-        groups=np.concatenate([texts([""] * len(one)) if one.groups is None else one.groups for one in sets]),
-        read=lambda key: sets[int(key[0])].read(key[1:]),
-    )
+    both = images if support is None else joined(images, support)
     clusters, taken = np.split(audit(both).clusters, [len(images)])
     shared = np.isin(clusters, taken)
     tie = "a copy" if images.groups is None else "a copy or its group"

@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.errors import InputError, unknown
+from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.files import StrPath, claim, read_record, write_csv, write_json
+from kerasrepr.models import load_model, model_info
 from kerasrepr.models.heads import HEADS
 from kerasrepr.reports.comparison import plot_comparison
 from kerasrepr.training import train
+from kerasrepr.training.cluster import configured_worker
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.material import Material
 from kerasrepr.training.method import get_method
@@ -27,6 +30,20 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 
 _FREE_OPTIONS = ("devices", "precision", "checkpoint_minutes", "tensorboard")
+_CHANGED_SINCE_0_1 = ("rate", "muon_rate", "crop", "color_noise")
+
+
+class _Job(NamedTuple):
+    head: str
+    recipe: str
+    method: str
+    per_class: int | None
+    seed: int
+
+    def __str__(self) -> str:
+        """The name of its folder."""
+        method = "" if self.method == "none" else f"-{self.method}"
+        return f"{self.recipe}-{self.head}{method}-{self.per_class or 'all'}-seed{self.seed}"
 
 
 @dataclass(frozen=True)
@@ -116,6 +133,8 @@ def compare(
     variants = _variants(heads, recipes, names if "none" in names else ["none", *names])
     shared, own = _divide_options({method for *_, method in variants.values()}, training)
     sizes: list[int | None] = [*np.unique(per_class).tolist()] if per_class else [None]
+    if configured_worker():
+        raise InputError("A comparison runs on one machine. Unset TF_CONFIG.")
     if seeds < 2:
         raise InputError("An interval needs at least 2 seeds, and 3 to 5 make a useful one.")
     if len(set(recipes)) > 1 and "epochs" not in training:
@@ -130,27 +149,20 @@ def compare(
             raise InputError(f"The method {method.name} needs --per-class {method.least_per_class} or more.")
     folder = Path("runs", f"compare-{name.lower()}") if out is None else Path(out)
 
-    records: dict[tuple[int | None, str], list[dict[str, Any]]] = {}
-    plans: dict[tuple[Any, ...], dict[str, Any]] = {}
+    if teacher := next((given["teacher"] for given in own.values() if "teacher" in given), None):
+        material.unscored = TrainingSet(teacher, model_info(load_model(teacher)))
     # The largest subset goes first, so that one which is too large is refused before any training.
-    jobs = list(product(reversed(sizes), range(seeds), variants.items()))
+    jobs = [
+        _Job(*choice, size, seed)
+        for size, seed, choice in product(sizes[::-1], range(seeds), variants.values())
+    ]
     with claim(folder):
         _require_same_options(folder, shared)
-        for number, (size, seed, (variant, (head, recipe, method))) in enumerate(jobs, start=1):
-            log.info(f"Run {number} of {len(jobs)}: {variant}, {size or 'all'} per class, seed {seed}.")
-            words = (recipe, head, *[method] * (method != "none"), size or "all", f"seed{seed}")
-            place = folder / "-".join(map(str, words))
-            chosen = {"head": head, "recipe": recipe, "method": method, "per_class": size, "seed": seed}
-            # Methods train at one image size, so their baseline must too.
-            options = {"sizes": ()} | shared | own[method] | chosen
-            # What a later call adds gets the recipe and the splits of its seed, whatever the release.
-            options |= plans.get((size, seed, recipe, method), {})
-            run = train(name, material, place, resume=True, **options)
-            plans[size, seed, recipe, method] = run.record["recipe"]
-            if (size, seed) not in material.pinned:
-                material.pinned[size, seed] = RunFolder(place).resumed_splits(run.record, material) or {}
-            records.setdefault((size, variant), []).append(run.record)
-            RunFolder(place).drop_checkpoints()
+        done = _train(name, material, folder, jobs, {method: shared | given for method, given in own.items()})
+        records = {
+            (size, variant): [done[_Job(*choice, size, seed)] for seed in range(seeds)]
+            for size, (variant, choice) in product(sizes, variants.items())
+        }
         first = next(iter(variants))
         counts = material.images.take(getattr(material.division, split)).counts()
         rows = [
@@ -160,9 +172,41 @@ def compare(
         ]
         if methods:
             rows.sort(key=lambda row: (row.training_images, row.variant != first, -row.mean))
-        comparison = Comparison(folder, split, run.record["data"]["images"][split], tuple(rows))
+        comparison = Comparison(folder, split, done[jobs[0]]["data"]["images"][split], tuple(rows))
         _write(comparison)
     return comparison
+
+
+def _train(
+    name: str, material: Material, folder: Path, jobs: list[_Job], options: dict[str, dict[str, Any]]
+) -> dict[_Job, dict[str, Any]]:
+    """Finish every job, and return its record. `options` are for `train`, by method.
+
+    Stored runs go first, so that those added to them get the same splits and recipe, whatever the release.
+    """
+    done: dict[_Job, dict[str, Any]] = {}
+    for job in sorted(jobs, key=lambda job: not (folder / str(job) / "history.csv").exists()):
+        log.info(f"Run {len(done) + 1} of {len(jobs)}: {job}.")
+        # Methods train at one image size, so their baseline must too.
+        given: dict[str, Any] = {"sizes": ()} | options[job.method] | job._asdict()
+        peers = {other: record for other, record in done.items() if other[-2:] == job[-2:]}
+        for other, record in peers.items():
+            if other.recipe == job.recipe and other.method == job.method:
+                given |= record["recipe"]
+            elif other.recipe == job.recipe and "sizes" not in record["recipe"] and "weights" not in given:
+                given |= {field: record["recipe"][field] for field in _CHANGED_SINCE_0_1}
+        run = train(name, material, folder / str(job), resume=True, **given)
+        RunFolder(run.folder).drop_checkpoints()
+        if not peers:
+            splits = RunFolder(run.folder).resumed_splits(run.record, material)
+            material.pinned[job.per_class, job.seed] = splits or {}
+        if any(record["data"]["images"] != run.record["data"]["images"] for record in peers.values()):
+            raise InputError(
+                f"The run {job} is not scored on the same images as the others in {folder}, as when a "
+                "teacher that is added later has trained on some. Compare them all in a new --out."
+            )
+        done[job] = run.record
+    return done
 
 
 def _require_same_options(folder: Path, training: dict[str, Any]) -> None:
@@ -181,7 +225,7 @@ def _require_same_options(folder: Path, training: dict[str, Any]) -> None:
 
 def _variants(
     heads: Sequence[str], recipes: Sequence[str], methods: Sequence[str]
-) -> dict[str, tuple[str, ...]]:
+) -> dict[str, tuple[str, str, str]]:
     """Name each choice of a head, a recipe and a method by what sets it apart."""
     for kind, names, known in (("head", heads, HEADS), ("recipe", recipes, RECIPES)):
         for name in names or [""]:
@@ -189,7 +233,9 @@ def _variants(
                 raise unknown(kind, name, known)
     axes = (heads, recipes, methods)
     shown = [index for index, names in enumerate(axes) if len(set(names)) > 1] or [0]
-    return {", ".join(choice[index] for index in shown): choice for choice in product(*axes)}
+    return {
+        ", ".join(choice[index] for index in shown): choice for choice in product(heads, recipes, methods)
+    }
 
 
 def _divide_options(

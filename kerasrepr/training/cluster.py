@@ -99,25 +99,32 @@ class Workers(Cluster):
                 model._symbolic_build(data_batch=batch)  # creates the metrics outside the step
             callback.on_train_batch_begin(number)
             step(batch)
+            callback.done += 1  # in case the next batch cannot be made
         callback.on_epoch_end(0)
 
 
-@cache
-def current_cluster() -> Cluster:
-    """Join the cluster in `TF_CONFIG`, if there is one. This waits until all of its workers have started."""
+def configured_worker() -> tuple[int, int] | None:
+    """Return the number of workers in `TF_CONFIG` and this one's place among them, if there are several."""
     text = os.environ.get("TF_CONFIG")
     try:
         config = json.loads(text or "{}")
         jobs = config.get("cluster", {})
         members = [(job, index) for job in ("chief", "worker") for index in range(len(jobs.get(job, ())))]
         if len(members) < 2:
-            return Cluster()
-        index = members.index((config["task"]["type"], int(config["task"]["index"])))
+            return None
+        return len(members), members.index((config["task"]["type"], int(config["task"]["index"])))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             'TF_CONFIG must be JSON such as {"cluster": {"worker": ["a:2222", "b:2222"]}, '
             '"task": {"type": "worker", "index": 0}}, whose task is one of its workers.'
         ) from error
+
+
+@cache
+def current_cluster() -> Cluster:
+    """Join the cluster in `TF_CONFIG`, if there is one. This waits until all of its workers have started."""
+    if not (worker := configured_worker()):
+        return Cluster()
     if not on_tensorflow():
         raise InputError("Training on several machines needs KERAS_BACKEND=tensorflow. Or unset TF_CONFIG.")
-    return Workers(len(members), index)
+    return Workers(*worker)

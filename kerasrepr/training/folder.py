@@ -5,9 +5,10 @@ import json
 import platform
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ import keras
 import numpy as np
 
 import kerasrepr
-from kerasrepr.data import ImageSet
 from kerasrepr.data.imageset import SPLITS
 from kerasrepr.errors import InputError
 from kerasrepr.files import atomic, claim, read_record, write_csv, write_json
@@ -24,6 +24,7 @@ from kerasrepr.reports.curves import plot_curves
 from kerasrepr.training.material import Material
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.settings import Settings
+from kerasrepr.training.target import Target
 from kerasrepr.training.tensorboard import scalar_logger
 
 FORMAT_VERSION = 1
@@ -119,7 +120,7 @@ class RunFolder:
         splits: dict[str, list[int]] = {split: [] for split in SPLITS}
         with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
             try:
-                for line in csv.DictReader(file):
+                for line in (line for line in csv.DictReader(file) if line["split"] != "target"):
                     splits[line["split"]].append(rows_of[line["digest"], _letters(line["label"])].pop())
             except (LookupError, AttributeError, csv.Error):
                 splits = {}
@@ -157,12 +158,16 @@ class RunFolder:
         write_json(self._record, whole)
         return read_record(self._record, FORMAT_VERSION)
 
-    def write_split(self, images: ImageSet, digests: np.ndarray, splits: Mapping[str, np.ndarray]) -> None:
-        rows = (
-            (images.paths[row], images.class_names[images.labels[row]], split, digests[row])
+    def write_split(self, data: Material, splits: Mapping[str, np.ndarray], target: Target | None) -> None:
+        images = data.images
+        rows: Iterable[tuple[str, ...]] = (
+            (images.paths[row], images.class_names[images.labels[row]], split, data.digests[row])
             for split, chosen in splits.items()
             for row in chosen.tolist()
         )
+        if target:
+            files = zip(target.pixels.images.paths[target.rows], target.digests, strict=True)
+            rows = chain(rows, ((path, "", "target", digest) for path, digest in files))
         if self.writes:
             write_csv(self.path / "split.csv", ("path", "label", "split", "digest"), rows)
 

@@ -18,6 +18,7 @@ from kerasrepr.layers.multihead import all_layers
 from kerasrepr.models import model_info
 from kerasrepr.models.precision import choose_precision
 from kerasrepr.training.checkpoint import Position, load_checkpoint
+from kerasrepr.training.cluster import Workers
 from kerasrepr.training.devices import Devices, choose_devices
 from kerasrepr.training.objective import compile_model, make_optimizer, prepared
 from kerasrepr.training.optimizer import Momentum
@@ -107,14 +108,15 @@ def _take_steps(
 ) -> None:
     shape, share = model.inputs[0].shape[1:3], devices.cluster.share
     if isinstance(stage.batches, Batches):
+        shape = shape if all(shape) else stage.batches.pixels.rule.crop
         mine = share(stage.batches.size)
         data = _Steps(partial(stage.batches, share=mine, shape=shape), steps, shape[0])
     else:
         cut = partial(keras.tree.map_structure, lambda rows: rows[share(len(rows))])
-        data = _Steps(lambda step: cut(stage.batches(step)), steps, shape[0] if shape else 0)
+        data = _Steps(lambda step: cut(stage.batches(step)), steps, (shape and shape[0]) or 0)
     supervisor.current = steps
     try:
-        if devices.cluster.workers > 1:
+        if isinstance(devices.cluster, Workers):
             devices.cluster.fit(model, data, supervisor)
         else:
             model.fit(data, shuffle=False, verbose=0, callbacks=[supervisor])

@@ -28,11 +28,13 @@ class Material:
         digests: A hash of each file, or "" where the set is too large to audit.
         fingerprint: Changes when a file, label, group or split does.
         pinned: Splits that are already decided, by images per class and seed.
+        unscored: Images that no run is scored on, such as those that trained a teacher which some runs have.
     """
 
     def __init__(self, images: ImageSet, skip_unreadable: bool = False) -> None:
         self.images, self.skip_unreadable = images, skip_unreadable
         self.pinned: dict[tuple[int | None, int], dict[str, np.ndarray]] = {}
+        self.unscored: TrainingSet | None = None
         self._prepared_for: tuple[ResizeRule, float] | None = None
 
     @cached_property
@@ -88,10 +90,13 @@ class Material:
         rows = self.division.train
         if images_per_class is not None:
             rows = rows[per_class(self.images.take(rows), images_per_class, seed)]
-        return {"train": rows, "val": self.division.val, "test": self.division.test}
+        scored = {"val": self.division.val, "test": self.division.test}
+        if self.unscored:
+            scored = {split: self.unseen(chosen, split, self.unscored) for split, chosen in scored.items()}
+        return {"train": rows, **scored}
 
     def unseen(self, rows: np.ndarray, split: str, earlier: TrainingSet) -> np.ndarray:
-        """Return those of `rows` that did not train the starting weights, unless that leaves none."""
+        """Return those of `rows` that did not train the earlier model, unless that leaves none."""
 
         def is_seen(path: str) -> bool:
             return earlier.holds(path, self.images.read(path) if earlier.by_content else b"")
@@ -100,7 +105,9 @@ class Material:
         if not seen.any():
             return rows
         if seen.all():
-            log.warning(f"Every {split} image trained the starting weights, so its score will be too high.")
+            log.warning(f"Every {split} image trained the weights or teacher, so its score will be too high.")
             return rows
-        log.warning(f"Left out {seen.sum():,} of {len(rows):,} {split} images, which trained the weights.")
+        log.warning(
+            f"Left out {seen.sum():,} of {len(rows):,} {split} images, which trained the weights or teacher."
+        )
         return np.asarray(rows[~seen])

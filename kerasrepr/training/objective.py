@@ -28,7 +28,8 @@ def prepared(stage: Stage, precision: str) -> Iterator[None]:
     for part in stage.frozen:
         frozen += all_layers(part) if isinstance(part, keras.Model) else [part]
     if recipe.batch_norm == "frozen":
-        frozen += [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
+        norms = [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
+        frozen += [layer for layer in norms if layer.name not in stage.new_layers]
     frozen = [layer for layer in frozen if layer.trainable]
     try:
         for layer in frozen:

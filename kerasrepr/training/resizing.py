@@ -11,6 +11,7 @@ from keras import ops
 
 from kerasrepr.layers import DynamicAttentionPooling
 from kerasrepr.layers.base import Tensor
+from kerasrepr.models import model_info
 from kerasrepr.models.architecture import assemble
 
 LEAST_SIDE = 16
@@ -31,7 +32,7 @@ def at_size(model: keras.Model, size: float) -> keras.Model:
     """
     if size == 1:
         return model
-    height, width, channels = model.inputs[0].shape[1:]
+    (height, width), channels = model_info(model).rule.crop, model.inputs[0].shape[-1]
     for share in np.arange(max(size, LEAST_SIDE / min(height, width)), 1, 1 / 8):
         images = keras.Input((round(share * height), round(share * width), channels))
         with suppress(ValueError):

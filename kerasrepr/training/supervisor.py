@@ -78,6 +78,7 @@ class Supervisor(keras.callbacks.Callback):
             watch,
             cluster,
         )
+        self.chief = cluster.index == 0
         self.first, self.steps = position.step, stage.steps
         self.current = range(self.first, self.steps)
         group = math.ceil(REPORT_STEPS * recipe.batch_size / images) if recipe.epochs > 60 else 1
@@ -127,11 +128,12 @@ class Supervisor(keras.callbacks.Callback):
     def _after(self, step: int) -> None:
         now = time.monotonic()
         reports, waited = step in self.reports, now - self.saved
-        saves = self.signal_number or step == self.steps or waited >= self.watch.checkpoint_seconds
+        due = self.signal_number or step == self.steps or waited >= self.watch.checkpoint_seconds
         # A large model on a small set would spend its time writing if it saved at every report.
-        saves = saves or (reports and (self.save_seconds < 0.5 or waited > 20 * self.save_seconds))
+        quick = self.chief and (self.save_seconds < 0.5 or waited > 20 * self.save_seconds)
         # Reading the metrics takes every worker, and their clocks and signals differ.
-        saves, ticks, stops = self.cluster.largest([saves, now - self.ticked >= TICK, self.signal_number])
+        wishes = due or (reports and quick), now - self.ticked >= TICK, self.signal_number
+        saves, ticks, stops = self.cluster.largest(wishes)
         if not (saves or reports or ticks):
             return
         metrics = {name: float(value) for name, value in self.model.get_metrics_result().items()}
@@ -149,11 +151,13 @@ class Supervisor(keras.callbacks.Callback):
             self.watch.on_report(self.position.history)
             self.lap = (time.monotonic(), step)
         if stops:
+            self.cluster.largest([0])  # a worker that left before the chief had saved could get it killed
             raise Stopped(int(stops), step, self.steps)
 
     def _report(self, step: int, metrics: dict[str, float], speed: float) -> None:
         scores = self.watch.validate()
-        scores = dict(zip(scores, self.cluster.largest(list(scores.values())), strict=True))
+        own = [value if self.chief else -math.inf for value in scores.values()]  # its model is the one saved
+        scores = dict(zip(scores, self.cluster.largest(own), strict=True))
         row = {"epoch": self.reports[step], "step": step, **metrics, **scores}
         self.position.history.append({**row, "images_per_second": speed, "seconds": self.position.seconds})
         self.model.reset_metrics()
@@ -169,7 +173,7 @@ class Supervisor(keras.callbacks.Callback):
     def _save(self, step: int) -> None:
         began = time.monotonic()
         # Under JAX, reading `self.model` brings the variables up to date.
-        if self.watch.checkpoint and self.cluster.index == 0 and self.model:
+        if self.watch.checkpoint and self.chief and self.model:
             try:
                 save_checkpoint(self.watch.checkpoint, self.state, self.position)
             except FloatingPointError:

@@ -14,9 +14,9 @@ from kerasrepr.data.audit import AUDIT_LIMIT, audit, fingerprint
 from kerasrepr.data.batches import Batches
 from kerasrepr.data.cache import PixelCache, kept_shape
 from kerasrepr.data.imageset import split_named, texts
+from kerasrepr.data.joining import joined
 from kerasrepr.data.linking import merged, numbered
 from kerasrepr.data.sources import folders, ilsvrc, ph2, table
-from kerasrepr.data.tables import composed
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
@@ -27,8 +27,6 @@ log = logging.getLogger(__name__)
 
 _TABLES = (".csv", ".tsv", ".txt")
 _NOT_PICTURES = frozenset(["mask", "masks", "labels", "annotations"])
-_FOREIGN = "\0"
-"""Starts the key of one of the run's own images, which another source may give to another image."""
 
 
 def load_unlabelled(source: StrPath | ImageSet) -> ImageSet:
@@ -81,6 +79,7 @@ class Target:
         name: The source.
         pixels: The images, all of one class.
         rows: Those of them to train on, in an order that does not depend on any label or folder.
+        digests: A hash of each of those, or "" where the set is too large to audit.
         fingerprint: Changes when one of those does.
     """
 
@@ -108,7 +107,7 @@ class Target:
             if index < len(images) and own[index]:
                 self.pixels.add(index, image, file)
 
-        both = _joined(images, held_out)
+        both = joined(images, load_unlabelled(held_out))
         usable = np.pad(own, (0, len(held_out)))
         reserved = ~usable
         if max(len(images), len(held_out)) <= AUDIT_LIMIT or skip_unreadable:
@@ -117,14 +116,15 @@ class Target:
             if not skip_unreadable:
                 replace(found, unreadable=unreadable).require_readable()
             usable[list(unreadable)] = False
-            keys, clusters = found.digests, found.clusters
+            keys, clusters, digests = found.digests, found.clusters, found.digests
         else:
             log.info(
                 f"With over {AUDIT_LIMIT:,} images, the target is not checked first: a bad file stops the "
                 "run, and a copy of a held-out image goes unnoticed. --skip-unreadable checks them."
             )
             keys = texts(os.path.abspath(path) for path in (*images.paths, *held_out.paths))  # noqa: PTH100
-            clusters = merged(numbered(keys), numbered(_groups(both)))
+            clusters = merged(numbered(keys), numbered(() if both.groups is None else both.groups))
+            digests = np.full(len(keys), "")
         leaks = usable & np.isin(clusters, clusters[reserved])
 
         reasons = {
@@ -138,6 +138,7 @@ class Target:
         for note in notes:
             log.info(note)
         self.rows = rows[np.argsort(keys[rows], kind="stable")]
+        self.digests = digests[self.rows]
         self.fingerprint = fingerprint(
             replace(images.take(self.rows), splits=None, groups=None), keys[self.rows]
         )
@@ -145,20 +146,3 @@ class Target:
     def batches(self, recipe: Recipe, seed: int) -> Batches:
         """Return batches like the labelled ones. Another seed keeps the two streams' crops apart."""
         return Batches(self.pixels, self.rows, recipe.batch_size, recipe, seed + 2**31)
-
-
-def _groups(images: ImageSet) -> list[str]:
-    """Return each image's group, spelled so that two sources can be compared, or else an empty name."""
-    groups = dicom.identified(images).groups
-    return [""] * len(images) if groups is None else [composed(group).casefold() for group in groups]
-
-
-def _joined(images: ImageSet, others: ImageSet) -> ImageSet:
-    """Return one set of both, so that one audit finds the copies and groups that they share."""
-
-    def read(path: str) -> bytes:
-        return others.read(path[1:]) if path.startswith(_FOREIGN) else images.read(path)
-
-    paths = [*images.paths, *(_FOREIGN + path for path in others.paths)]
-    groups = texts([*_groups(images), *_groups(others)])
-    return ImageSet.from_names(images.name, paths, [""] * len(paths), groups=groups, read=read)

@@ -140,7 +140,7 @@ def train(
             return Run(folder.path, stored)
         record["hardware"] = {"devices": str(hardware), "precision": precision, "xla": hardware.compiles}
         folder.write_record(record)
-        folder.write_split(images, data.digests, splits)
+        folder.write_split(data, splits, unlabelled)
         _announce(model, training, plan, settings, hardware, precision)
 
         task = Task(
@@ -151,7 +151,7 @@ def train(
             new_layers=new_layers,
             weights=start,
             teacher=master,
-            target=unlabelled and unlabelled.batches(plan, seed),
+            target=unlabelled.batches(plan, seed) if unlabelled else None,
             devices=hardware,
             precision=precision,
             folder=folder,

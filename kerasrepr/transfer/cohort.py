@@ -11,8 +11,7 @@ import numpy as np
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import Audit, audit
-from kerasrepr.data.dicom import identified
-from kerasrepr.data.imageset import texts
+from kerasrepr.data.joining import joined
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.transfer.settings import Settings
@@ -157,15 +156,7 @@ def admit_outside(source: ImageSet, inside: Cohort, task: Mapping[str, str], set
         outside = replace(outside, excluded=others + outside.excluded)
     if not len(outside.images):
         raise InputError(f"No image of {source.name} remains. Run `kerasrepr inspect` on it to see why.")
-    sets = identified(inside.images), identified(outside.images)
-    both = ImageSet(
-        "both sets",
-        texts(f"{side}{path}" for side, images in enumerate(sets) for path in images.paths),
-        np.concatenate([images.labels for images in sets]),
-        inside.images.class_names,
-        groups=np.concatenate([texts([""] * len(s)) if s.groups is None else s.groups for s in sets]),
-        read=lambda key: sets[int(key[0])].read(key[1:]),
-    )
+    both = joined(inside.images, outside.images)
     ours, theirs = np.split(audit(both).clusters, [len(inside.images)])
     if (shared := np.isin(theirs, ours)).all():
         raise InputError(

@@ -1,11 +1,12 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from kerasrepr import InputError, compare
+from kerasrepr import InputError, compare, train
 from kerasrepr.smalldata.comparison import paired_interval
 
 
@@ -48,6 +49,19 @@ def test_methods_are_ranked_under_plain_training_and_each_gets_its_own_options(c
     assert rows[0]["variant"] == "none" and len(rows) == 3 and rows[1]["mean"] >= rows[2]["mean"]
     record = json.loads((tmp_path / "fast-own-triplet-all-seed1" / "run.json").read_text())
     assert record["options"]["margin"] == 0.4
+
+
+def test_no_variant_is_scored_on_images_that_trained_the_teacher(colours, make_images, tmp_path):
+    data = tmp_path / "data"
+    shutil.copytree(colours, data / "val")
+    make_images(data / "train", seed=7)
+    teacher = train("lenet5", colours, tmp_path / "teacher", epochs=1)
+    options = {"methods": ["distill"], "teacher": teacher.folder, "seeds": 2, "epochs": 1}
+    compare("lenet5", data, tmp_path / "runs", **options)
+    scored = {
+        json.loads(path.read_text())["results"]["val"]["images"] for path in tmp_path.glob("runs/*/run.json")
+    }
+    assert scored == {teacher.results["val"]["images"]}
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,8 @@ def test_a_method_resumes_exactly_and_saves_an_ordinary_model(name, colours, inp
 
     assert (model.input_shape, model.output_shape, model.losses) == ((None, 32, 32, 3), (None, 3), [])
     assert not [layer for layer in all_layers(model) if "smalldata" in type(layer).__module__]
-    assert evaluate(resumed.folder, colours).scores.images > 0
+    trained_on = evaluate(resumed.folder, inputs[name].get("target", colours)).trained_on
+    assert trained_on.mean() > 0.8  # which it must notice, of unlabelled images too
     file = colours / "red" / "0-0.png"
     (answer,) = predict(resumed.folder, [file])
     import tensorflow as tf

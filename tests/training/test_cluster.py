@@ -5,34 +5,18 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
 from kerasrepr import InputError, load_model, train
-from kerasrepr.training.cluster import current_cluster
+from kerasrepr.training.cluster import configured_worker
 
-WORKER = """
-import os, signal, sys
-from kerasrepr.training.supervisor import Supervisor
-from kerasrepr_apps.cli import main
-
-begin, number, step = Supervisor.on_train_batch_begin, int(sys.argv[1]), int(sys.argv[2])
-
-def signal_then_begin(self, batch, logs=None):
-    if self.current[batch] == step:
-        os.kill(os.getpid(), number)
-    begin(self, batch, logs)
-
-Supervisor.on_train_batch_begin = signal_then_begin
-main(sys.argv[3:])
-"""
 OPTIONS = {"epochs": 6, "batch_size": 32, "precision": "float32", "rate": 0.002}
 
 
-def run_workers(arguments, number=0, step=-1):
+def run_workers(signalling, arguments, number=0, step=-1):
     """Start two workers, of which the second signals itself at a step. Return their statuses and remarks."""
     with ExitStack() as stack:
         ports = [
@@ -41,7 +25,7 @@ def run_workers(arguments, number=0, step=-1):
     cluster, workers = {"worker": [f"127.0.0.1:{port}" for port in ports]}, []
     for index in range(2):
         config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-        command = [sys.executable, "-c", WORKER, int(number), step if index else -1, *arguments]
+        command = [*signalling(number, step if index else -1), *arguments]
         environment = {**os.environ, "TF_CONFIG": config, "no_proxy": "127.0.0.1"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         workers.append(subprocess.Popen(list(map(str, command)), env=environment, text=True, **pipes))
@@ -58,23 +42,23 @@ def saved_step(folder):
         return json.loads(saved["header.json"])["position"]["step"]
 
 
-def test_two_workers_survive_a_kill_and_a_stop_and_give_one_processs_weights(colours, tmp_path):
+def test_two_workers_survive_a_kill_and_a_stop_and_give_one_processs_weights(signalling, colours, tmp_path):
     out = tmp_path / "workers"
     command = ["train", "lenet5", "--data", colours, "--out", out, "--resume"]
     command += [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
 
-    statuses, remarks = run_workers(command, signal.SIGKILL, step=5)
+    statuses, remarks = run_workers(signalling, command, signal.SIGKILL, step=5)
     assert statuses == [1, -signal.SIGKILL] and "Another worker stopped" in remarks[0], remarks[0]
     assert saved_step(out) == 3  # the end of the last whole epoch
 
-    statuses, remarks = run_workers(command, signal.SIGTERM, step=6)
+    statuses, remarks = run_workers(signalling, command, signal.SIGTERM, step=6)
     assert (statuses, saved_step(out)) == ([143, 143], 6), remarks[0]
     alone = tmp_path / "alone"
     alone.mkdir()
     for file in out.glob("*.*"):
         (alone / file.name).write_bytes(file.read_bytes())
 
-    statuses, remarks = run_workers(command)
+    statuses, remarks = run_workers(signalling, command)
     assert statuses == [0, 0] and "2 workers" in remarks[0], remarks[0]
     # The stopped run also goes on with another number of devices.
     for folder in (alone, tmp_path / "unbroken"):
@@ -89,4 +73,4 @@ def test_two_workers_survive_a_kill_and_a_stop_and_give_one_processs_weights(col
 def test_a_wrong_tf_config_is_explained(config, monkeypatch):
     monkeypatch.setenv("TF_CONFIG", config)
     with pytest.raises(InputError, match="TF_CONFIG must be JSON"):
-        current_cluster.__wrapped__()
+        configured_worker()

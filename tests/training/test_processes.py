@@ -3,31 +3,14 @@
 import json
 import signal
 import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 from kerasrepr import load_model, train
 
-SIGNAL_AT_A_STEP = """
-import os, sys
-from kerasrepr.training.supervisor import Supervisor
-from kerasrepr_apps.cli import main
 
-begin, number, step = Supervisor.on_train_batch_begin, int(sys.argv[1]), int(sys.argv[2])
-
-def signal_then_begin(self, batch, logs=None):
-    if self.current[batch] == step:
-        os.kill(os.getpid(), number)
-    begin(self, batch, logs)
-
-Supervisor.on_train_batch_begin = signal_then_begin
-main(sys.argv[3:])
-"""
-
-
-def test_a_run_killed_and_stopped_mid_epoch_ends_as_an_unbroken_one(colours, tmp_path):
+def test_a_run_killed_and_stopped_mid_epoch_ends_as_an_unbroken_one(signalling, colours, tmp_path):
     broken = tmp_path / "broken"
     command = ["train", "alexnet", "--data", colours, "--out", broken, "--resume", "--recipe", "small"]
     command += ["--epochs", "3", "--batch-size", "12", "--image-size", "8"]
@@ -35,8 +18,7 @@ def test_a_run_killed_and_stopped_mid_epoch_ends_as_an_unbroken_one(colours, tmp
         (signal.SIGKILL, 4, -signal.SIGKILL, ["--checkpoint-minutes", "0"]),
         (signal.SIGTERM, 8, 143, []),
     ):
-        script = [sys.executable, "-c", SIGNAL_AT_A_STEP, str(int(number)), str(step)]
-        done = subprocess.run([*script, *command, *options], capture_output=True, text=True)
+        done = subprocess.run([*signalling(number, step), *command, *options], capture_output=True, text=True)
         assert done.returncode == status, done.stderr
         with np.load(broken / "checkpoint.npz") as saved:
             assert json.loads(saved["header.json"])["position"]["step"] == step - (number == signal.SIGKILL)

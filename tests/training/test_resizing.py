@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kerasrepr import load_model, train
-from kerasrepr.models import AlexNet, ResNet20
-from kerasrepr.training import Stopped
+from kerasrepr import load_images, load_model, train
+from kerasrepr.info import ResizeRule
+from kerasrepr.models import AlexNet, ResNet20, update_info
+from kerasrepr.training import Recipe, Stopped, fit
 from kerasrepr.training.resizing import at_size, phases
 from kerasrepr.training.supervisor import Supervisor
 
@@ -33,6 +34,12 @@ def test_a_smaller_twin_has_the_models_own_variables_in_order(builder, head, sid
     assert list(map(id, twin.trainable_variables)) == list(map(id, model.trainable_variables))
     assert type(twin) is type(model) and twin.input_shape[1] == smaller
     np.testing.assert_allclose(np.sum(twin(np.zeros((2, smaller, smaller, 3))), axis=1), 1, rtol=1e-5)
+
+
+def test_a_model_of_any_size_trains_at_its_rules(colours):
+    model = ResNet20(input_shape=(None, None, 3), classes=3)
+    update_info(model, rule=ResizeRule((8, 8)))
+    assert np.isfinite(fit(model, load_images(colours), Recipe(epochs=1, batch_size=36))[-1]["loss"])
 
 
 def test_a_run_stopped_between_sizes_ends_as_an_unbroken_one(colours, tmp_path, monkeypatch):

@@ -77,6 +77,7 @@ class Prototypical(_Episodes):
     """An embedding trained on few-shot episodes, in which a query goes to the nearest class mean."""
 
     name = "prototypical"
+    least_per_class = 3  # its two shots and a query
 
     scale: float = 2.5
 

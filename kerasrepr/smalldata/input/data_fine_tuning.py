@@ -11,10 +11,10 @@ from kerasrepr.data import ImageSet
 from kerasrepr.data.wording import some
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.classes import match_classes
-from kerasrepr.layers import ImageInput, Perturbation
-from kerasrepr.layers.base import Tensor
+from kerasrepr.layers import Perturbation
 from kerasrepr.models import get_architecture, model_info, update_info
-from kerasrepr.models.architecture import assemble
+from kerasrepr.models.describe import image_input
+from kerasrepr.smalldata.model.graph import rewired
 from kerasrepr.training import Method
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.task import Task
@@ -56,17 +56,12 @@ class DataFineTuning(Method):
 def perturbed(model: keras.Model, closeness: float = 0.0) -> keras.Model:
     """Return a model with the same layers, and a new `Perturbation` after its `ImageInput`."""
 
-    def call(layer: keras.Operation, *arguments: Any, **keywords: Any) -> Tensor:
-        x = layer(*arguments, **keywords)
-        if not isinstance(layer, ImageInput):
-            return x
-        black, white = (
-            ((level - layer.mean) / layer.std)[:: -1 if layer.bgr else 1].tolist() for level in (0, 255)
-        )
-        return Perturbation(black, white, closeness, name="perturbation")(x)
-
-    twin = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=call)
-    return assemble(twin.input, twin.output, model.name)
+    first = image_input(model)
+    black, white = (
+        ((level - first.mean) / first.std)[:: -1 if first.bgr else 1].tolist() for level in (0, 255)
+    )
+    perturbation = Perturbation(black, white, closeness, name="perturbation")
+    return rewired(model, {first: lambda images: perturbation(first(images))})
 
 
 def _restore_classifier(task: Task) -> None:

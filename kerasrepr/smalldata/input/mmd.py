@@ -14,6 +14,7 @@ from kerasrepr.data.batches import Batches
 from kerasrepr.data.wording import some
 from kerasrepr.errors import InputError
 from kerasrepr.layers.base import Tensor, serializable
+from kerasrepr.smalldata.feature.loss import squared_distances
 from kerasrepr.smalldata.input.adaptation import Adaptation, fit_aligned, warmup_steps
 from kerasrepr.smalldata.input.alignment import Alignment, standardized
 from kerasrepr.training.recipe import Recipe
@@ -30,8 +31,7 @@ PRIOR_MOMENTUM = 0.95
 def squared_mmd(source: Tensor, target: Tensor, weights: Tensor = None) -> Tensor:
     """Return the biased estimate of MMD² between two sets of rows. `weights` are those of the source's."""
     both = standardized(source, target)
-    lengths = ops.sum(ops.square(both), axis=1)
-    distances = (lengths[:, None] + lengths - 2 * ops.matmul(both, ops.transpose(both))) / (2 * both.shape[1])
+    distances = squared_distances(both, both) / (2 * both.shape[1])
     kernel = sum(ops.exp(-distances / width) for width in WIDTHS) / len(WIDTHS)
     u, v = ops.ones_like(source[:, 0]) if weights is None else weights, ops.ones_like(target[:, 0])
     signed = ops.concatenate([u / ops.sum(u), -v / ops.sum(v)])

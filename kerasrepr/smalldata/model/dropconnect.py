@@ -67,7 +67,7 @@ class DroppedConnections(Method):
     name = "dropconnect"
     space = "model"
 
-    drop: float = 0.5
+    drop: float = 0.2
 
     def adapt(self, recipe: Recipe, images: ImageSet, replicas: int) -> Recipe:
         return replace(recipe, dropout=0.0)

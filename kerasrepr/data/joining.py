@@ -1,0 +1,25 @@
+"""Two sources as one set, so that one audit finds the copies and groups that they share."""
+
+from kerasrepr.data.dicom import identified
+from kerasrepr.data.imageset import ImageSet, texts
+from kerasrepr.data.tables import composed
+
+_OTHER = "\0"
+"""Starts the keys of the second source, since the first may give the same key to another image."""
+
+
+def joined(images: ImageSet, others: ImageSet) -> ImageSet:
+    """Return `images` and then `others`. Classes match by name, and groups in any letter case."""
+
+    def read(path: str) -> bytes:
+        return others.read(path[1:]) if path.startswith(_OTHER) else images.read(path)
+
+    paths = [*images.paths, *(_OTHER + path for path in others.paths)]
+    names = [one.class_names[label] for one in (images, others) for label in one.labels]
+    groups = texts([*_groups(images), *_groups(others)])
+    return ImageSet.from_names(images.name, paths, names, groups=groups, read=read)
+
+
+def _groups(images: ImageSet) -> list[str]:
+    groups = identified(images).groups
+    return [""] * len(images) if groups is None else [composed(group).casefold() for group in groups]

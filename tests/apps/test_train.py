@@ -19,7 +19,7 @@ def test_without_data_it_trains_on_digits_unmirrored_and_says_so(cli, tmp_path, 
     [
         (["alexnot"], "alexnet"),
         (["lenet5", "--set", "epochs"], "FIELD=VALUE"),
-        (["lenet5", "--set", "seed=3"], "Unknown recipe field"),
+        (["lenet5", "--set", "seed=3"], "Unknown field"),
         (["lenet5", "--data", "nowhere"], "nowhere"),
         (["lenet5", "--out", f"{__file__}/run"], "Not a directory"),
     ],

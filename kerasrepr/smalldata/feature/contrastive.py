@@ -6,7 +6,7 @@ from typing import Any
 from keras import ops
 
 from kerasrepr.layers.base import Tensor, serializable
-from kerasrepr.smalldata.feature.loss import MetricLoss, positives, shares_of_mean, squared_distances
+from kerasrepr.smalldata.feature.loss import MetricLoss, count, positives, squared_distances
 from kerasrepr.smalldata.feature.method import MetricMethod
 
 
@@ -14,7 +14,7 @@ from kerasrepr.smalldata.feature.method import MetricMethod
 class ContrastiveLoss(MetricLoss):
     """`d² / 2` for a pair of one class, and `([margin - d]+)² / 2` for any other.
 
-    Pairs of one class and pairs within the margin are averaged apart, since the second kind is far commoner.
+    All pairs count alike, and their sum is divided by the number of the first kind.
     """
 
     def __init__(self, margin: float = 1.0, **kwargs: Any) -> None:
@@ -22,10 +22,10 @@ class ContrastiveLoss(MetricLoss):
         self.margin = margin
 
     def shares(self, embeddings: Tensor, same: Tensor) -> Tensor:
-        squares = squared_distances(embeddings, embeddings)
-        short = self.margin - ops.sqrt(squares + 1e-12)
-        pull = shares_of_mean(squares, positives(same))
-        return (pull + shares_of_mean(ops.square(short), ~same & (short > 0))) / 2
+        squares, pairs = squared_distances(embeddings, embeddings), positives(same)
+        short = ops.relu(self.margin - ops.sqrt(squares + 1e-12))
+        terms = ops.where(same, ops.where(pairs, squares, 0.0), ops.square(short))
+        return ops.sum(terms, axis=1) / 2 / ops.maximum(count(pairs), 1)
 
 
 @dataclass(frozen=True)

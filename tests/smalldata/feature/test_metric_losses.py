@@ -59,9 +59,8 @@ def own(a, y):
 @any_labels
 def test_contrastive(y):
     pairs = [(np.sqrt(D[i, j]), y[i] == y[j]) for i, j in permutations(ROWS, 2)]
-    pull = np.mean([d**2 / 2 for d, same in pairs if same])
-    push = np.mean([(1.3 - d) ** 2 / 2 for d, same in pairs if not same and d < 1.3])
-    assert float(ContrastiveLoss(1.3)(y, X)) == near(pull + push)
+    total = sum((d if same else max(1.3 - d, 0)) ** 2 / 2 for d, same in pairs)
+    assert float(ContrastiveLoss(1.3)(y, X)) == near(total / sum(same for _, same in pairs))
 
 
 @any_labels

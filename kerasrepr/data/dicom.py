@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from kerasrepr.data.decode.samples import check_size, eight_bit, stretched
 from kerasrepr.data.imageset import ImageSet, texts
-from kerasrepr.data.pixels import check_size, eight_bit, stretched
 from kerasrepr.errors import InputError, require
 
 logger = logging.getLogger(__name__)

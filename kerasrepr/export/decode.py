@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from kerasrepr.data.pixels import ASPECT_LIMIT, PIXEL_LIMIT
+from kerasrepr.data.decode.samples import ASPECT_LIMIT, PIXEL_LIMIT
 
 MOST_SEGMENTS = 10_000
 """The steps allowed for reading a JPEG's header."""

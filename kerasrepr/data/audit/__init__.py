@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kerasrepr import progress
-from kerasrepr.data import copies
+from kerasrepr.data.audit import copies
 from kerasrepr.data.cache import image_shelf, worth_keeping
 from kerasrepr.data.decode import decode, format_of
 from kerasrepr.data.imageset import ImageSet

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from kerasrepr.data.pixels import check_size, eight_bit, stretched, too_large
+from kerasrepr.data.decode.samples import check_size, eight_bit, stretched, too_large
 from kerasrepr.errors import InputError, require
 
 _SIGNATURES = re.compile(

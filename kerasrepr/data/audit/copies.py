@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from kerasrepr import progress
-from kerasrepr.data import likeness
-from kerasrepr.data.likeness import SIDE
+from kerasrepr.data.audit import likeness
+from kerasrepr.data.audit.likeness import SIDE
 from kerasrepr.data.linking import components
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.wording import count

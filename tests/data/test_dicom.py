@@ -8,7 +8,8 @@ from pydicom.pixels import apply_windowing
 
 from kerasrepr.data import load_images
 from kerasrepr.data.audit import fingerprint
-from kerasrepr.data.decode import decode
+from kerasrepr.data.decode import decode, format_of
+from kerasrepr.data.decode.formats import HEAD_BYTES
 from kerasrepr.data.splits import divide
 from kerasrepr.data.summary import inspect_images
 from kerasrepr.errors import InputError
@@ -46,6 +47,18 @@ def test_the_window_is_in_rescaled_units_and_monochrome1_is_inverted(tmp_path):
     tags = {"RescaleSlope": 1, "RescaleIntercept": -1000, "WindowCenter": 0, "WindowWidth": 600}
     write(tmp_path / "b", photometric="MONOCHROME1", **tags)
     assert np.array_equal(shown(tmp_path / "b"), 255 - shown(tmp_path / "a"))
+
+
+@pytest.mark.parametrize(("implicit", "little"), [(True, True), (False, True), (False, False)])
+def test_a_file_without_its_preamble_is_read(tmp_path, implicit, little):
+    scan = write(tmp_path / "whole", WindowCenter=1000, WindowWidth=600)
+    (tmp_path / "cut").write_bytes((tmp_path / "whole").read_bytes()[132:])
+    del scan.file_meta
+    scan.PixelData = RAMP.astype("<u2" if little else ">u2").tobytes()
+    pydicom.dcmwrite(tmp_path / "bare", scan, implicit_vr=implicit, little_endian=little)
+    for name in ("cut", "bare"):
+        assert format_of((tmp_path / name).read_bytes()[:HEAD_BYTES]) == "dicom"
+        assert np.array_equal(shown(tmp_path / name), shown(tmp_path / "whole"))
 
 
 def test_without_a_window_the_range_is_stretched_and_colour_is_kept(tmp_path):

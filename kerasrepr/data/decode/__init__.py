@@ -12,23 +12,13 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
+from kerasrepr.data.decode import dicom
+from kerasrepr.data.decode.formats import format_of as format_of
 from kerasrepr.data.decode.samples import check_size, eight_bit, stretched, too_large
 from kerasrepr.errors import InputError, require
 
-_SIGNATURES = re.compile(
-    rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG)|(?P<dicom>.{128}DICM)|(?P<bmp>BM)|(?P<gif>GIF8)"
-    rb"|(?P<tiff>II[*+]\0|MM\0[*+])|(?P<webp>RIFF....WEBP)|(?P<avif>....ftypavi[fs])"
-    rb"|(?P<heif>....ftyp(?:he[ivms][cxms]|mif1|msf1))|(?P<jpeg2000>\0\0\0\x0cjP  )|(?P<ppm>P[1-6]\s)",
-    re.DOTALL,
-)
 _JPEG_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-
-
-def format_of(data: bytes) -> str:
-    """Return "jpeg", "png" and so on, or "" for what is not an image."""
-    found = _SIGNATURES.match(data)
-    return str(found.lastgroup) if found else ""
 
 
 def decode(data: bytes, name: str) -> np.ndarray:
@@ -61,8 +51,6 @@ def _decode(data: bytes, kind: str, name: str) -> np.ndarray:
     if kind == "bmp":
         return _bmp(data, name)
     if kind == "dicom":
-        from kerasrepr.data import dicom
-
         return dicom.decode(data, name)
     if kind == "heif":
         require("pillow_heif", "heic", f"Reading {name}").register_heif_opener()

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from kerasrepr.caches import cache_entries
-from kerasrepr.data import audit as audit_module
 from kerasrepr.data import cache, load_images
-from kerasrepr.data.audit import audit
+from kerasrepr.data.audit import audit, scan
 from kerasrepr.data.cache import PixelCache
 from kerasrepr.data.decode import decode
 from kerasrepr.info import ResizeRule
@@ -26,7 +25,7 @@ def images(make_images, tmp_path, monkeypatch):
 def decoded(monkeypatch):
     """The paths that have been decoded."""
     paths = []
-    for module in (cache, audit_module):
+    for module in (cache, scan):
         monkeypatch.setattr(module, "decode", lambda file, path: paths.append(path) or decode(file, path))
     return paths
 

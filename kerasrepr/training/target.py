@@ -16,7 +16,7 @@ from kerasrepr.data.cache import PixelCache, kept_shape
 from kerasrepr.data.imageset import split_named, texts
 from kerasrepr.data.joining import joined
 from kerasrepr.data.linking import merged, numbered
-from kerasrepr.data.sources import folders, ilsvrc, ph2, table
+from kerasrepr.data.sources import folders, ilsvrc, outputs, ph2, table
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
@@ -55,7 +55,7 @@ def _read_folder(root: Path) -> ImageSet:
     @cache
     def split_of(folder: str) -> str:
         parts = Path(folder).relative_to(root).parts
-        if (parts and Path(folder, ".lock").exists()) or not _NOT_PICTURES.isdisjoint(map(str.lower, parts)):
+        if outputs.in_default_place(folder, root) or not _NOT_PICTURES.isdisjoint(map(str.lower, parts)):
             log.warning(f"Not used: {folder}, which holds masks or kerasrepr's results.")
             return ""
         return next((split for split in map(split_named, parts) if split in ("val", "test")), "train")

@@ -41,7 +41,7 @@ def test_runs_kept_among_the_images_are_not_classes(tmp_path):
     touch(tmp_path, "cat/a.png,dog/b.png")
     for run in ("runs/lenet5", "mine"):
         with claim(tmp_path / run):
-            touch(tmp_path / run, "curves.png")
+            touch(tmp_path / run, "run.json,curves.png")
     assert labels(load_images(tmp_path)) == ["cat", "dog"]
 
 

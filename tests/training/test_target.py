@@ -66,7 +66,7 @@ def test_its_own_held_out_splits_masks_and_runs_are_left_out(folder, held_out, t
     for file, place in zip(files, ("Validation", "test/red", "masks", "runs/first"), strict=False):
         (root / place).mkdir(parents=True)
         shutil.move(file, root / place)
-    (root / "runs/first/.lock").touch()
+    (root / "runs/first/run.json").touch()
     shutil.copy(files[4], root / "test")
     assert names(Target(root, RULE, 1, held_out)) == {"5.png", "6.png", "7.png", "8.png"}
 

@@ -4,12 +4,12 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
-from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
 from kerasrepr.data.imageset import SPLITS, ImageSet, split_named, texts
+from kerasrepr.data.sources.outputs import only_results, own_pictures
 from kerasrepr.data.tables import composed
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
@@ -27,11 +27,11 @@ _NOT_CLASSES = frozenset(["images", "image", "imgs", "img", "masks", "labels", "
 
 
 def entries(folder: StrPath) -> list[os.DirEntry[str]]:
-    """Return what a folder holds, by name, less what operating systems leave there."""
+    """Return what a folder holds, by name, less what operating systems leave there and kerasrepr's plots."""
     with os.scandir(folder) as found:
-        return sorted(
-            (entry for entry in found if not entry.name.startswith(_HIDDEN)), key=attrgetter("name")
-        )
+        named = {entry.name: entry for entry in found}
+    plots = own_pictures(named)
+    return [named[name] for name in sorted(named) if not name.startswith(_HIDDEN) and name not in plots]
 
 
 def is_image(entry: os.DirEntry[str]) -> bool:
@@ -79,11 +79,6 @@ def subfolders(folder: Path) -> list[Path]:
     return [Path(entry) for entry in inside if entry.is_dir()]
 
 
-def _holds_results(folder: Path) -> bool:
-    """Whether this is a run's folder, or the `runs` that holds them. Their plots are not a class."""
-    return any(folder.glob("*/.lock" if folder.name == "runs" else ".lock"))
-
-
 def _refuse_false_classes(root: Path, classes: list[Path]) -> None:
     """Refuse `images` beside `masks`, and splits under other names, such as `seg_train` and `seg_test`."""
     names = [folder.name for folder in classes]
@@ -126,12 +121,12 @@ def from_classes(name: str, parts: list[tuple[str, Path]]) -> ImageSet:
         if loose := sum(map(is_image, entries(folder))):
             logger.warning("Not used: %s directly in %s, outside any class folder.", count(loose), folder)
         above = (folder.resolve(),)
-        classes = subfolders(folder)
-        for results in list(filter(_holds_results, classes)):
+        classes = {sub: list(walk(sub, above)) for sub in subfolders(folder)}
+        for results in [sub for sub, images in classes.items() if only_results(sub, images)]:
             logger.warning("Not used: %s, which holds kerasrepr's results.", results)
-            classes.remove(results)
-        _refuse_false_classes(folder, classes)
-        found += [(split, composed(sub.name), list(walk(sub, above))) for sub in classes]
+            del classes[results]
+        _refuse_false_classes(folder, list(classes))
+        found += [(split, composed(sub.name), images) for sub, images in classes.items()]
     sizes = [len(paths) for _, _, paths in found]
     if not any(sizes):
         raise InputError(

@@ -6,13 +6,13 @@ import threading
 import cv2
 import numpy as np
 import PIL
-import psutil
 
 from kerasrepr.caches import Shelf, size_limit
 from kerasrepr.data.decode import decode
 from kerasrepr.data.imageset import ImageSet, digest
 from kerasrepr.data.resize import resize
 from kerasrepr.info import ResizeRule
+from kerasrepr.machine import free_memory
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class PixelCache:
         needed: int = 0,
     ) -> None:
         self.images, self.rule, self.zoom = images, rule, zoom
-        room = psutil.virtual_memory().available // 2 if budget is None else budget
+        room = free_memory() // 2 if budget is None else budget
         self._room = room if room >= LEAST_SHARE * needed else 0
         self._kept: dict[int, np.ndarray] = {}
         self._lock = threading.Lock()

@@ -62,6 +62,7 @@ class ImageSet:
         groups: Images of one group, such as a patient, stay on one side of any split.
         masks: Paths of segmentation masks.
         columns: The other columns of a label table.
+        tables: The label tables that were read, if any.
         synsets: WordNet IDs beside `class_names`, for ImageNet's classes.
         mirror: A mirrored image keeps its class. False for digit sets.
         declared_classes: The class list is the publisher's, so a class without images is no mistake.
@@ -80,6 +81,7 @@ class ImageSet:
     mirror: bool = True
     declared_classes: bool = False
     read: Callable[[str], bytes] = read_file
+    tables: tuple[str, ...] = ()
 
     @classmethod
     def from_names(cls, name: str, paths: Iterable[str], names: Sequence[str], **fields: Any) -> "ImageSet":

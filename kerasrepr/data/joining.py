@@ -2,7 +2,7 @@
 
 from kerasrepr.data.dicom import identified
 from kerasrepr.data.imageset import ImageSet, texts
-from kerasrepr.data.tables import composed
+from kerasrepr.data.spreadsheet import composed
 
 _OTHER = "\0"
 """Starts the keys of the second source, since the first may give the same key to another image."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kerasrepr.data import tables
+from kerasrepr.data import spreadsheet
 from kerasrepr.data.imageset import ImageSet
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError, unknown
@@ -23,22 +23,22 @@ def _columns(keys: list[str]) -> tuple[int, int] | None:
 
 def read_label_map(path: Path) -> dict[str, str]:
     """Read a table of from,to. It may leave out the header."""
-    text = tables.read_text(path)
-    if table := tables.under_header(text, path, lambda keys: bool(_columns(keys))):
+    text = spreadsheet.read_text(path)
+    if table := spreadsheet.under_header(text, path, lambda keys: bool(_columns(keys))):
         header, rows = table
     else:
         header = list(_HEADERS[0])
-        readings = (list(tables.rows(text, delimiter, path)) for delimiter in tables.DELIMITERS)
+        readings = (list(spreadsheet.rows(text, delimiter, path)) for delimiter in spreadsheet.DELIMITERS)
         whole = next((rows for rows in readings if rows and all(len(cells) > 1 for _, cells in rows)), None)
         if whole is None:
             raise InputError(
                 f"{path} is not a label map. Write the line from,to and then old,new for each class."
             )
-        rows = [tables.fitted(row, 2, path) for row in whole]
-    columns = _columns(list(map(tables.key, header))) or ()
+        rows = [spreadsheet.fitted(row, 2, path) for row in whole]
+    columns = _columns(list(map(spreadsheet.key, header))) or ()
     mapping: dict[str, str] = {}
     for line, cells in rows:
-        old, new = (tables.composed(cells[column]) for column in columns)
+        old, new = (spreadsheet.composed(cells[column]) for column in columns)
         if not old:
             raise InputError(f"{path}, line {line} does not say which class to map.")
         if mapping.setdefault(old, new) != new:

@@ -8,7 +8,7 @@ from unicodedata import normalize
 from kerasrepr.data import dicom
 from kerasrepr.data.imageset import ImageSet
 from kerasrepr.data.label_map import read_label_map, relabel
-from kerasrepr.data.sources import folders, ilsvrc, ph2, table, tfds
+from kerasrepr.data.sources import folders, ilsvrc, label_table, ph2, tfds
 from kerasrepr.data.wording import some
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
@@ -70,7 +70,7 @@ def _read(source: str, columns: Mapping[str, str], image_folder: StrPath | None)
         for suffixes, fix in _NOT_TABLES.items():
             if path.suffix.lower() in suffixes:
                 raise InputError(f"{path} is not a folder or a label table. {fix}")
-        images = table.load(path, columns, Path(image_folder) if image_folder else None)
+        images = label_table.load(path, columns, Path(image_folder) if image_folder else None)
     else:
         _refuse_table_options(source, columns, image_folder)
     if images.groups is None:

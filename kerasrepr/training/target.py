@@ -16,7 +16,7 @@ from kerasrepr.data.cache import PixelCache, kept_shape
 from kerasrepr.data.imageset import split_named, texts
 from kerasrepr.data.joining import joined
 from kerasrepr.data.linking import merged, numbered
-from kerasrepr.data.sources import folders, ilsvrc, outputs, ph2, table
+from kerasrepr.data.sources import folders, ilsvrc, outputs, ph2
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
@@ -42,7 +42,7 @@ def _read(source: str) -> ImageSet:
         if not images:
             raise InputError(f"{path} holds no images. Give --target a folder of images, or a table of them.")
     elif path.is_file() and path.suffix.lower() in _TABLES:
-        images = table.load(path, {}, None, labelled=False)
+        images = label_table.load(path, {}, None, labelled=False)
     else:
         return load_images(source)
     scans = [row for row, file in enumerate(images.paths) if not file.lower().endswith(folders.PICTURES)]

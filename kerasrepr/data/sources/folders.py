@@ -10,7 +10,7 @@ import numpy as np
 
 from kerasrepr.data.imageset import SPLITS, ImageSet, split_named, texts
 from kerasrepr.data.sources.outputs import only_results, own_pictures
-from kerasrepr.data.tables import composed
+from kerasrepr.data.spreadsheet import composed
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kerasrepr.data import tables
+from kerasrepr.data import spreadsheet
 from kerasrepr.data.imageset import ImageSet, read_file, read_span, split_named, texts
 from kerasrepr.data.sources import folders
 from kerasrepr.errors import InputError
@@ -85,7 +85,7 @@ def _labelled(
 
 
 def _tiny_validation(folder: Path) -> ImageSet:
-    lines = map(str.split, tables.read_text(folder / "val_annotations.txt").splitlines())
+    lines = map(str.split, spreadsheet.read_text(folder / "val_annotations.txt").splitlines())
     synsets = {_stem(cells[0]): cells[1] for cells in lines if len(cells) > 1}
     return _labelled(folder, list(folders.walk(folder)), synsets, read_file)
 
@@ -135,8 +135,8 @@ def _validation_labels(place: Path) -> dict[str, str]:
 
 
 def _kaggle_labels(path: Path) -> dict[str, str]:
-    table = tables.under_header(
-        tables.read_text(path), path, lambda keys: keys[:2] == ["imageid", "predictionstring"]
+    table = spreadsheet.under_header(
+        spreadsheet.read_text(path), path, lambda keys: keys[:2] == ["imageid", "predictionstring"]
     )
     if not table:
         raise InputError(f"{path} does not start with the columns ImageId,PredictionString.")

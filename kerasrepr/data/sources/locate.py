@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kerasrepr.data.sources.folders import walk
-from kerasrepr.data.tables import composed
+from kerasrepr.data.spreadsheet import composed
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 

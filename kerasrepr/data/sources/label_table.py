@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from kerasrepr.data import tables
+from kerasrepr.data import spreadsheet
 from kerasrepr.data.imageset import ImageSet, split_named, texts
 from kerasrepr.data.sources import ilsvrc
 from kerasrepr.data.sources.locate import locate
-from kerasrepr.data.tables import Row, key
+from kerasrepr.data.spreadsheet import Row, key
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError, unknown
 
@@ -34,14 +34,16 @@ def load(
     for role in columns:
         if role not in SPELLINGS:
             raise unknown("column role", role, SPELLINGS)
-    text = tables.read_text(path)
+    text = spreadsheet.read_text(path)
 
     def has(role: str, keys: list[str]) -> bool:
         return not set(keys).isdisjoint([key(columns[role])] if role in columns else [role, *SPELLINGS[role]])
 
     # Failing a full header, take one with either column, to read ISIC's layout or to name what is missing.
-    table = tables.under_header(text, path, lambda keys: has("path", keys) and has("label", keys))
-    table = table or tables.under_header(text, path, lambda keys: has("path", keys) or has("label", keys))
+    table = spreadsheet.under_header(text, path, lambda keys: has("path", keys) and has("label", keys))
+    table = table or spreadsheet.under_header(
+        text, path, lambda keys: has("path", keys) or has("label", keys)
+    )
     header, rows = table or (["path", "label"], _listed(text, path))
     if not rows:
         raise InputError(f"{path} has a header and no rows.")
@@ -59,7 +61,7 @@ def load(
     others.pop("", None)
     if not labelled:
         found["label"] = ["0"] * len(rows)
-    if "label" not in found and (names := tables.one_hot(others, lines, path)):
+    if "label" not in found and (names := spreadsheet.one_hot(others, lines, path)):
         found["label"], others = names, {}
     for role in ("path", "label"):
         if role not in found:
@@ -82,7 +84,11 @@ def load(
     paths = locate(found["path"], lines, path, image_folder or path.parent)
     if repeats := len(paths) - len(set(paths)):
         logger.warning("%s names a file a second time in %s.", path, count(repeats, "row"))
-    names = list(map(tables.composed, found["label"])) if table else ilsvrc.named(paths, found["label"], path)
+    names = (
+        list(map(spreadsheet.composed, found["label"]))
+        if table
+        else ilsvrc.named(paths, found["label"], path)
+    )
     extra = {name: texts(values) for name, values in others.items()}
     return ImageSet.from_names(str(path), paths, names, columns=extra, **fields)
 
@@ -136,4 +142,4 @@ def _groups(cells: list[str], path: Path) -> list[str]:
     if blank := cells.count(""):
         logger.warning("%s has no group in %s. Each counts as a group of its own.", path, count(blank, "row"))
     spellings: dict[str, str] = {}
-    return [spellings.setdefault(tables.composed(cell).casefold(), cell) for cell in cells]
+    return [spellings.setdefault(spreadsheet.composed(cell).casefold(), cell) for cell in cells]

@@ -16,7 +16,7 @@ from kerasrepr.data.cache import PixelCache, kept_shape
 from kerasrepr.data.imageset import split_named, texts
 from kerasrepr.data.joining import joined
 from kerasrepr.data.linking import merged, numbered
-from kerasrepr.data.sources import folders, ilsvrc, outputs, ph2
+from kerasrepr.data.sources import folders, ilsvrc, label_table, outputs, ph2
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath

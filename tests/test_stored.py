@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kerasrepr import load_model, train
+from kerasrepr import InputError, compare, load_model, train
+from kerasrepr.export import export_model
+from kerasrepr.models import update_info
 from kerasrepr.transfer import Study
 
 STORED = Path(__file__).parent / "stored"
@@ -37,3 +39,35 @@ def test_a_stored_run_is_read_and_a_stopped_one_continues(make_images, tmp_path)
 
 def test_a_stored_study_is_read():
     assert Study.open(STORED / "study-1").results["methods"]["auto"]["balanced_accuracy"] == 1
+
+
+def test_a_run_that_was_stopped_in_its_second_stage_ends_as_it_would_have(make_images, tmp_path):
+    data = make_images(tmp_path / "data", suffix=".bmp")
+    folder = shutil.copytree(STORED / "staged-run-1", tmp_path / "run")
+    options = {"head": "gap", "method": "fitnets", "teacher": STORED / "run-1", "precision": "float32"}
+    train("lenet5", data, folder, resume=True, **options)
+    expected = json.loads((STORED / "answers.json").read_text())["staged-run-1"]
+    np.testing.assert_allclose(load_model(folder)(IMAGES), expected, atol=2e-4)
+
+
+def test_a_stored_comparison_keeps_its_scores_and_takes_another_head(make_images, tmp_path):
+    data = make_images(tmp_path / "data", suffix=".bmp")
+    folder = shutil.copytree(STORED / "comparison-1", tmp_path / "comparison")
+    stored = json.loads((folder / "comparison.json").read_text())["rows"]
+    heads = ["gap", "gmp", "gap+gmp"]
+    compare("lenet5", data, folder, heads=heads, seeds=2, epochs=1, precision="float32")
+    *rows, added = json.loads((folder / "comparison.json").read_text())["rows"]
+    assert rows == stored and added["variant"] == "gap+gmp"
+    for model in (STORED / "comparison-1").glob("*/model.keras"):
+        assert (folder / model.parent.name / model.name).read_bytes() == model.read_bytes()
+    old, new = (json.loads((folder / f"fast-{head}-all-seed0/run.json").read_text()) for head in heads[::2])
+    assert old["recipe"].items() <= new["recipe"].items() and old["data"]["images"] == new["data"]["images"]
+
+
+def test_a_stored_export_takes_a_new_version_of_the_same_classes_only(tmp_path):
+    folder, model = shutil.copytree(STORED / "export-1", tmp_path / "served"), load_model(STORED / "run-1")
+    other = load_model(STORED / "run-1")
+    update_info(other, class_names=("a", "b", "c"))
+    with pytest.raises(InputError, match=r"has the classes.*blue"):
+        export_model(other, folder)
+    assert export_model(model, folder).folder == folder / "2"

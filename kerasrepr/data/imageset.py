@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerasrepr.data.decode import decode
-from kerasrepr.data.decode.samples import FILE_LIMIT
+from kerasrepr.data.decode.limits import FILE_LIMIT
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from kerasrepr.data.decode.samples import ASPECT_LIMIT, PIXEL_LIMIT
+from kerasrepr.data.decode.limits import ASPECT_LIMIT, PIXEL_LIMIT
+from kerasrepr.data.decode.samples import HOT_FACTOR, HOT_ONE_IN
 
 MOST_SEGMENTS = 10_000
 """The steps allowed for reading a JPEG's header."""
@@ -112,10 +113,14 @@ def _png(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _eight_bit(image: tf.Tensor) -> tf.Tensor:
-    """Keep the top 8 of the 8, 10, 12, 14 or 16 bits that hold the largest sample."""
-    beyond = tf.cast(tf.reduce_max(image), tf.int32) >= [2**8, 2**10, 2**12, 2**14]
-    shift = 2 * tf.reduce_sum(tf.cast(beyond, tf.int32))
-    return tf.cast(tf.bitwise.right_shift(image, tf.cast(shift, tf.uint16)), tf.uint8)
+    """Keep the top 8 of the 8, 10, 12, 14 or 16 bits that hold the largest sample, but for hot pixels."""
+    samples = tf.cast(image, tf.float32)
+    bright = tf.reduce_max(-tf.nn.max_pool2d(-samples[None], 3, 1, "SAME"))
+    hot = samples > HOT_FACTOR * bright
+    rare = HOT_ONE_IN * tf.math.count_nonzero(hot) <= tf.size(hot, tf.int64)
+    largest = tf.reduce_max(tf.where(hot & rare & (bright > 0), 0.0, samples))
+    shift = 2 * tf.reduce_sum(tf.cast(largest >= [2.0**8, 2.0**10, 2.0**12, 2.0**14], tf.int32))
+    return tf.cast(tf.minimum(tf.bitwise.right_shift(tf.cast(image, tf.int32), shift), 255), tf.uint8)
 
 
 def _over_white(image: tf.Tensor) -> tf.Tensor:

@@ -78,12 +78,37 @@ def test_a_transparent_colour_is_white():
     assert decode(encoded(grey, "png", transparency=0), "x")[0, :, 0].tolist() == [255, 9]
 
 
-@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+@pytest.mark.parametrize("suffix", [".png", ".tiff", ".pnm", ".jp2"])
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
 def test_deep_samples_fill_the_range(bits, suffix):
     deep = SCENE.astype("uint16") << (bits - 8)
-    assert np.array_equal(decode(cv2.imencode(suffix, deep[..., ::-1])[1].tobytes(), "x"), SCENE)
-    assert np.array_equal(decode(cv2.imencode(suffix, deep[..., 0])[1].tobytes(), "x"), SCENE[..., [0] * 3])
+    lossless = [cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000] if suffix == ".jp2" else []
+    for stored, expected in ((deep[..., ::-1], SCENE), (deep[..., 0], SCENE[..., [0] * 3])):
+        assert np.array_equal(decode(cv2.imencode(suffix, stored, lossless)[1].tobytes(), "x"), expected)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+def test_an_opaque_alpha_channel_leaves_deep_samples_alone(suffix):
+    deep = np.dstack([SCENE[..., ::-1].astype("uint16") << 4, np.full(SCENE.shape[:2], 65535, "uint16")])
+    assert np.array_equal(decode(cv2.imencode(suffix, deep)[1].tobytes(), "x"), SCENE)
+
+
+def test_deep_grey_heic():
+    assert_close(decode(encoded(SCENE[..., 0].astype("uint16") * 257, "heif"), "x"), SCENE[..., [0] * 3])
+
+
+@pytest.mark.parametrize(("dtype", "step", "hot"), [("uint16", 4, 65535), ("float32", 1 / 255, 1e6)])
+def test_hot_pixels_do_not_darken_an_image(dtype, step, hot):
+    samples, expected = (SCENE[..., 0].astype(float) * step).astype(dtype), SCENE[..., 0].copy()
+    for spot in (np.s_[0, 0], np.s_[40:42, 10:12]):
+        samples[spot], expected[spot] = hot, 255
+    assert np.array_equal(decode(encoded(samples, "tiff"), "x")[..., 0], expected)
+
+
+def test_a_small_bright_object_is_no_hot_pixel():
+    sky = np.full((100, 100), 300, "uint16")
+    sky[50:53, 50:53] = 200 << 8
+    assert np.unique(decode(encoded(sky, "png"), "x")).tolist() == [1, 200]
 
 
 @pytest.mark.parametrize(("values", "expected"), [([0.2, 0.6], [51, 153]), ([-900, 300], [0, 255])])

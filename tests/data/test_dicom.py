@@ -1,5 +1,6 @@
 import json
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pydicom
@@ -67,6 +68,67 @@ def test_without_a_window_the_range_is_stretched_and_colour_is_kept(tmp_path):
     colour = np.random.default_rng(0).integers(0, 256, (8, 8, 3), "uint8")
     write(tmp_path / "colour", colour, "RGB")
     assert np.array_equal(shown(tmp_path / "colour"), colour)
+
+
+def item(**tags):
+    found = pydicom.Dataset()
+    found.update(tags)
+    return [found]
+
+
+@pytest.mark.parametrize("sequence", ["SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"])
+def test_an_enhanced_file_keeps_its_window_in_functional_groups(tmp_path, sequence):
+    rescale, window = {"RescaleSlope": 2, "RescaleIntercept": -1000}, {"WindowCenter": 40, "WindowWidth": 900}
+    groups = item(PixelValueTransformationSequence=item(**rescale), FrameVOILUTSequence=item(**window))
+    write(tmp_path / "enhanced", np.stack([RAMP, RAMP.T]), **{sequence: groups})
+    write(tmp_path / "plain", **rescale, **window)
+    assert np.array_equal(shown(tmp_path / "enhanced"), shown(tmp_path / "plain"))
+
+
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+@pytest.mark.parametrize("window", [{}, {"WindowCenter": 2040.5, "WindowWidth": 4081}])
+def test_the_inverse_shape_inverts_once(tmp_path, photometric, window):
+    write(tmp_path / "a", photometric=photometric, PresentationLUTShape="INVERSE", **window)
+    assert np.array_equal(shown(tmp_path / "a")[..., 0], 255 - RAMP // 16)
+
+
+@pytest.mark.parametrize(("vr", "value"), [("SS", -2000), ("US", 2**16 - 2000)])
+def test_padding_is_black_and_outside_the_range(tmp_path, vr, value):
+    scan = write(tmp_path / "a", np.pad(RAMP.astype("int16") // 16, 3, constant_values=-2000))
+    scan.add_new("PixelPaddingValue", vr, value)
+    scan.save_as(tmp_path / "a", enforce_file_format=True)
+    assert np.array_equal(shown(tmp_path / "a")[..., 0], np.pad(RAMP // 16, 3))
+
+
+def test_one_bit_is_black_and_white(tmp_path):
+    bits = (RAMP % 48 == 0).astype("uint8")
+    packed = np.packbits(bits, bitorder="little").tobytes()
+    write(tmp_path / "a", bits, BitsAllocated=1, BitsStored=1, HighBit=0, PixelData=packed)
+    assert np.array_equal(shown(tmp_path / "a")[..., 0], bits * 255)
+
+
+@pytest.mark.parametrize("entry", ["u1", "<u2"])
+def test_long_tables_of_8_bit_entries(tmp_path, entry):
+    descriptor, entries = [4096, 0, 8], (255 - np.arange(4096) // 16).astype(entry).tobytes()
+    write(tmp_path / "grey", VOILUTSequence=item(LUTDescriptor=descriptor, LUTData=entries))
+    palette = {
+        f"{colour}PaletteColorLookupTable{part}": value
+        for colour in ("Red", "Green", "Blue")
+        for part, value in (("Descriptor", descriptor), ("Data", entries))
+    }
+    write(tmp_path / "palette", photometric="PALETTE COLOR", **palette)
+    for name in ("grey", "palette"):
+        assert np.array_equal(shown(tmp_path / name)[..., 0], 255 - RAMP // 16)
+
+
+@pytest.mark.skipif(bool(find_spec("libjpeg")), reason="pylibjpeg would try to read it")
+def test_12_bit_jpeg_names_the_package_that_reads_it(tmp_path):
+    scan = write(tmp_path / "a")
+    scan.file_meta.TransferSyntaxUID = pydicom.uid.JPEGExtended12Bit
+    scan.PixelData = pydicom.encaps.encapsulate([b"\xff\xd8\xff\xd9"])
+    scan.save_as(tmp_path / "b", enforce_file_format=True, implicit_vr=False)
+    with pytest.raises(InputError, match="pip install 'pylibjpeg"):
+        shown(tmp_path / "b")
 
 
 def test_patients_become_groups_that_do_not_show_their_id(tmp_path):

@@ -64,6 +64,8 @@ def test_every_orientation_in_both_byte_orders(kind, mode):
     assert graph(saved(kind, mode, exif=exif(6))).shape == (24, 16, 3)
 
 
+HOT = PIXELS[..., 0].astype("uint16") * 4
+HOT[0, 0] = 65535
 READ = {
     "grey JPEG": saved("JPEG", "L"),
     "progressive": saved("JPEG", progressive=True),
@@ -72,6 +74,7 @@ READ = {
     "EXIF of a thumbnail only": with_segment(saved("JPEG"), 0xFFED, saved("JPEG", exif=exif(6))),
     "EXIF cut short": with_segment(saved("JPEG"), 0xFFE1, exif(6)[:18]),
     "palette": saved("PNG", "P", transparency=3),
+    "hot pixel": cv2.imencode(".png", HOT)[1].tobytes(),
     "one bit": saved("PNG", "1"),
     "grey with alpha": saved("PNG", "LA"),
     **{

@@ -22,7 +22,7 @@ _SIGNATURES = {
     "webp": rb"RIFF....WEBP",
     "avif": rb"....ftypavi[fs]",
     "heif": rb"....ftyp(?:he[ivms][cxms]|mif1|msf1)",
-    "jpeg2000": rb"\0\0\0\x0cjP  ",
+    "jpeg2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "ppm": rb"P[1-6]\s",
 }
 _ANY_SIGNATURE = re.compile(

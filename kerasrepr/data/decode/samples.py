@@ -1,46 +1,52 @@
-"""The limits on an image's size, and the way from deeper samples to 8 bits."""
+"""The way from deep samples (16-bit, signed or float) to 8 bits. NaN marks what is not part of the picture."""
 
+import cv2
 import numpy as np
 
-from kerasrepr.errors import InputError
+HOT_FACTOR = 4
+"""A hot pixel lies beyond this many times the range of the picture's 3x3 patches."""
 
-PIXEL_LIMIT = 120_000_000
-
-FILE_LIMIT = 2**30
-"""Bytes. A whole-slide scan is refused before it fills the memory."""
-
-ASPECT_LIMIT = 500
-"""Resizing the shorter side of a thinner strip to a model's input would take gigabytes."""
-
-
-def too_large(name: str) -> InputError:
-    return InputError(f"{name} is over the limit of {PIXEL_LIMIT // 10**6} megapixels. Shrink or tile it.")
-
-
-def check_size(height: int, width: int, name: str) -> None:
-    if height * width > PIXEL_LIMIT:
-        raise too_large(name)
-    if max(height, width) > ASPECT_LIMIT * min(height, width):
-        raise InputError(f"{name} is {width}x{height}, over the limit of {ASPECT_LIMIT} to 1. Cut it up.")
+HOT_ONE_IN = 200
+"""Hot pixels are rare. Where more than one sample in this many stands out, they are the picture."""
 
 
 def stretched(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """Map `low` to 0 and `high` to 255."""
-    scaled = (values.astype(np.float32) - float(low)) * (255 / max(float(high) - float(low), 1e-12))
+    span = float(high) - float(low)
+    scaled = (values.astype(np.float32) - float(low)) * (255 / max(span, 1e-30))
+    scaled[~np.isfinite(values)] = 0
     return np.rint(scaled.clip(0, 255)).astype(np.uint8)
 
 
-def eight_bit(image: np.ndarray) -> np.ndarray:
+def sample_range(samples: np.ndarray) -> tuple[float, float]:
+    """Return an image's least and greatest sample, but for hot pixels. 16-bit samples count from zero."""
+    from_zero = samples.dtype == np.uint16
+    values = samples if from_zero else samples.astype(np.float32)
+    known = np.isfinite(values)
+    if not known.any():
+        return 0, 0
+    if not known.all():
+        values = np.where(known, values, np.median(values[known]))
+    patch = np.ones((3, 3), np.uint8)
+    dark = 0 if from_zero else float(cv2.dilate(values, patch).min())
+    bright = float(cv2.erode(values, patch).max())
+    margin = (HOT_FACTOR - 1) * (bright - dark)
+    hot = (values > bright + margin) | (values < dark - margin)
+    if margin > 0 and 0 < HOT_ONE_IN * np.count_nonzero(hot) <= hot.size:
+        values = values[~hot]
+    return 0 if from_zero else float(values.min()), float(values.max())
+
+
+def eight_bit(samples: np.ndarray) -> np.ndarray:
     """Return samples of any type as uint8.
 
-    16-bit samples are taken to have the least of 8, 10, 12, 14 and 16 bits that holds the largest of them,
-    and keep their top 8. Floats within 0-1 are scaled by 255. Anything else is stretched over its range.
+    16-bit samples are taken to have the least of 8, 10, 12, 14 and 16 bits that holds their range, and keep
+    their top 8. Floats within 0-1 are scaled by 255. Anything else is stretched over its range.
     """
-    if image.dtype == np.uint8:
-        return image
-    if image.dtype == np.uint16:
-        bits = int(image.max()).bit_length()
-        return (image >> max(bits + bits % 2 - 8, 0)).astype(np.uint8)
-    image = np.nan_to_num(image, posinf=0, neginf=0)
-    low, high = image.min(), image.max()
-    return stretched(image, 0, 1) if low >= 0 and high <= 1 else stretched(image, low, high)
+    if samples.dtype == np.uint8:
+        return samples
+    low, high = sample_range(samples)
+    if samples.dtype == np.uint16:
+        bits = int(high).bit_length()
+        return np.minimum(samples >> max(bits + bits % 2 - 8, 0), 255).astype(np.uint8)
+    return stretched(samples, 0, 1) if low >= 0 and high <= 1 else stretched(samples, low, high)

@@ -8,7 +8,7 @@ import numpy as np
 import PIL
 
 from kerasrepr.caches import Shelf, size_limit
-from kerasrepr.data.decode import decode
+from kerasrepr.data.decode import REVISION, decode
 from kerasrepr.data.imageset import ImageSet, digest
 from kerasrepr.data.resize import resize
 from kerasrepr.info import ResizeRule
@@ -25,7 +25,7 @@ LEAST_SHARE = 0.25
 
 def image_shelf(kind: str, images: ImageSet, *recipe: object) -> Shelf:
     """Return the shelf for what is computed from a source's decoded images. Its keys are files' digests."""
-    return Shelf(kind, images.name, cv2.__version__, PIL.__version__, *recipe)
+    return Shelf(kind, images.name, REVISION, cv2.__version__, PIL.__version__, *recipe)
 
 
 def worth_keeping(file: bytes) -> bool:

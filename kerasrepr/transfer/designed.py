@@ -8,7 +8,7 @@ from kerasrepr import progress
 from kerasrepr.caches import Shelf
 from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import digest
-from kerasrepr.data.decode import decode
+from kerasrepr.data.decode import REVISION, decode
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import resize
 from kerasrepr.transfer import handcrafted
@@ -25,7 +25,7 @@ def recipe_key(domain: str) -> str:
 
 def designed_features(images: ImageSet, digests: np.ndarray, domain: str, masked: bool) -> Arrays:
     """Return the features of each hand-crafted method. With `masked`, "dice" compares the two masks."""
-    cache = Shelf("features", "handcrafted", recipe_key(domain))
+    cache = Shelf("features", "handcrafted", recipe_key(domain), REVISION)
 
     def describe(index: int) -> Arrays:
         supplied = images.read(images.masks[index]) if masked and images.masks is not None else b""

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from kerasrepr import progress
 from kerasrepr.caches import Shelf
 from kerasrepr.data.audit import digest
-from kerasrepr.data.decode import decode
+from kerasrepr.data.decode import REVISION, decode
 from kerasrepr.data.imageset import read_file
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import center_view
@@ -64,7 +64,8 @@ class Extractor:
 
     def extract(self, keys: Sequence[str] | np.ndarray, read: Callable[[int], np.ndarray]) -> Arrays:
         """Return the features of the images with these content hashes. `read(index)` gives one as RGB."""
-        cache, found = Shelf("features", self.info.architecture, self.key, self.turns), Table(len(keys))
+        cache = Shelf("features", self.info.architecture, self.key, self.turns, REVISION)
+        found = Table(len(keys))
         missing = [index for index, key in enumerate(keys) if not found.fill(index, cache.get(key))]
         views = threaded_map(lambda index: (index, center_view(read(index), self.info.rule)), missing)
         views = progress.track(views, "Transferring features", len(missing))

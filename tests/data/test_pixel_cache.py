@@ -57,6 +57,15 @@ def test_a_second_run_decodes_nothing_and_no_state_of_the_cache_changes_a_result
     assert decoded
 
 
+def test_pixels_from_an_earlier_decoder_are_not_reused(images, decoded, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(cache, "REVISION", 1)
+        run(images)
+    decoded.clear()
+    run(images)
+    assert sorted(decoded) == sorted(images.paths)
+
+
 def test_a_set_larger_than_memory_is_decoded_once(images, decoded):
     pixels = PixelCache(images, RULE, budget=0)
     assert {pixels[index % 9].shape for index in range(27)} == {(40, 50, 3)}

@@ -14,7 +14,8 @@ from kerasrepr.data.decode.general import with_opencv
 from kerasrepr.data.decode.limits import check_size
 from kerasrepr.errors import InputError
 
-_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
+_MARKERS = frozenset([*range(0xC0, 0xD0), *range(0xDA, 0xFF)])
+_SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
 _HUFFMAN_TABLES, _SCAN = 0xC4, 0xDA
@@ -39,9 +40,10 @@ def read(data: bytes, name: str) -> np.ndarray:
 
     if end < 0:
         end = len(data.rstrip(b"\0"))
-    zeros = data.find(_LOST_SECTOR, scan, end)
-    if zeros >= 0 and not _zeros_are_flat_blocks(data, scan):
-        end = zeros
+    if _LOST_SECTOR[::64] in data[scan:end:64]:  # a glance first, since the full search is slow
+        zeros = data.find(_LOST_SECTOR, scan, end)
+        if zeros >= 0 and not _zeros_are_flat_blocks(data, scan):
+            end = zeros
     try:
         return with_opencv(b"".join((memoryview(data)[:end], _READ_AHEAD)))
     except ValueError:
@@ -54,13 +56,16 @@ def _incomplete(name: str) -> InputError:
 
 def _segments(data: bytes) -> Iterator[tuple[int, int]]:
     """Yield each segment's marker and where its content starts, up to the first scan."""
-    position = 2
-    while segment := _SEGMENT.search(data, position):
-        marker = segment[1][0]
-        yield marker, segment.end()
-        if marker == _SCAN:
-            return
-        position = segment.start(2) + int.from_bytes(segment[2])
+    at, marker = 2, 0
+    while marker != _SCAN:
+        marker = data[at + 1]
+        if data[at] == 0xFF and marker in _MARKERS:
+            yield marker, at + 4
+            at += 2 + 256 * data[at + 2] + data[at + 3]
+        elif stray_bytes_end := _SEGMENT.search(data, at):
+            at, marker = stray_bytes_end.start(), 0
+        else:
+            raise ValueError("no scan")
 
 
 def _more_scans_were_due(data: bytes, first_scan: int, end: int) -> bool:

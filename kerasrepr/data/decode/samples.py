@@ -1,4 +1,4 @@
-"""The way from deep samples (16-bit, signed or float) to 8 bits. NaN marks what is not part of the picture."""
+"""From deep samples (16-bit, signed or float) to 8 bits. NaN marks what is not part of the picture."""
 
 import cv2
 import numpy as np

@@ -35,6 +35,8 @@ class Published:
         options: The builder's options that these weights need.
         checked: What this entry's output was compared on: "real weights", or "random weights" if only
             the importer was, in the publisher's own code.
+        revision: The repository's commit to download from.
+        sha256: The file's hash, or the start of it. Empty if the entry is not pinned.
     """
 
     architecture: str
@@ -46,6 +48,8 @@ class Published:
     normalization: Normalization = Normalization()
     options: tuple[tuple[str, object], ...] = ()
     checked: str = "random weights"
+    revision: str = "main"
+    sha256: str = ""
 
     @property
     def name(self) -> str:
@@ -54,7 +58,7 @@ class Published:
     @property
     def url(self) -> str:
         return (
-            f"https://huggingface.co/{self.repository}/resolve/main/{self.file}"
+            f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{self.file}"
             if self.repository
             else self.file
         )
@@ -65,6 +69,25 @@ _TIMM_TAGS = {
     "a1_in1k": ("Apache-2.0", ResizeRule((224, 224), 235, "bicubic")),
     "tv_in1k": ("BSD-3-Clause", _TORCHVISION_RULE),
 }
+_TIMM_PINS = {
+    "resnet18.a1_in1k": (
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    ),
+    "resnet34.a1_in1k": (
+        "0e8757122c4c09b15fb9300c0fd09b3fe89e28bf",
+        "829a220f9529d2b1ffdc8719d3273463001e0daf411eaf1916865d9db62c0ed2",
+    ),
+    "resnet50.a1_in1k": (
+        "767268603ca0cb0bfe326fa87277f19c419566ef",
+        "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    ),
+    "vgg16.tv_in1k": (
+        "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+        "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+    ),
+}
+"""The revision and SHA-256 of each file that has been downloaded."""
 
 
 def _timm(architecture: str, tag: str, **options: object) -> Published:
@@ -72,6 +95,9 @@ def _timm(architecture: str, tag: str, **options: object) -> Published:
     entry = Published(
         architecture, tag, f"timm/{name}", "model.safetensors", licence, rule, options=tuple(options.items())
     )
+    if name in _TIMM_PINS:
+        revision, sha256 = _TIMM_PINS[name]
+        entry = replace(entry, revision=revision, sha256=sha256)
     real = name in ("resnet18.a1_in1k", "resnet50.a1_in1k", "vgg16.tv_in1k")
     return replace(entry, checked="real weights") if real else entry
 
@@ -87,7 +113,10 @@ _TORCHVISION_ALEXNET = "https://download.pytorch.org/models/alexnet-owt-7be5be79
 _ENTRIES = (
     _bvlc("alexnet", "bvlcalexnet-12", 227, lrn="caffe", pool_first=False),
     _bvlc("caffenet", "caffenet-12", 227, lrn="caffe", pool_first=True),
-    Published("alexnet_tv", "tv_in1k", "", _TORCHVISION_ALEXNET, "BSD-3-Clause", _TORCHVISION_RULE),
+    replace(
+        Published("alexnet_tv", "tv_in1k", "", _TORCHVISION_ALEXNET, "BSD-3-Clause", _TORCHVISION_RULE),
+        sha256="7be5be79",  # PyTorch ends a file's name with the start of its hash
+    ),
     *(_timm(f"vgg{depth}", "tv_in1k", lrn=False) for depth in (11, 13, 16, 19)),
     replace(
         _bvlc("googlenet", "googlenet-12", 224, auxiliaries=False), checked="real weights, from another file"

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import logging
 import shutil
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -17,6 +18,7 @@ TIMEOUT = 60
 """Seconds of silence after which a download from outside the Hugging Face Hub is given up."""
 
 _CANNOT_WRITE = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
+_WRONG_HASH = "the file arrived damaged, or is not the published one"
 
 
 def own_copy(entry: Published) -> Path:
@@ -26,38 +28,79 @@ def own_copy(entry: Published) -> Path:
 
 def download(entry: Published) -> Path:
     """Return an entry's file. The network is used only if neither our cache nor the Hub's has it."""
-    import huggingface_hub as hub
-
     if (path := own_copy(entry)).is_file():
         return path
-    if entry.repository and isinstance(
-        cached := hub.try_to_load_from_cache(entry.repository, entry.file), str
-    ):
-        return Path(cached)
+    if pinned := _in_hub_cache(entry, entry.revision):
+        return pinned
+    latest = _in_hub_cache(entry, "main")
+    if latest and _has_right_hash(latest, entry):
+        return latest
     logger.info("Downloading %s (%s) from %s", entry.name, entry.licence, entry.url)
     try:
-        if entry.repository:
-            return Path(hub.hf_hub_download(entry.repository, entry.file))
-        _fetch(entry, path)
+        return _from_hub(entry) if entry.repository else _from_url(entry)
     except Exception as error:  # each HTTP client has errors of its own
+        if latest:
+            logger.warning(
+                "Could not download %s (%s), so another revision is used: %s",
+                entry.name,
+                _reason(error),
+                latest,
+            )
+            return latest
         if getattr(error, "errno", None) in _CANNOT_WRITE:
             setting = "HF_HOME" if entry.repository else "KERASREPR_CACHE"
             raise InputError(
                 f"There is nowhere to save {entry.name}. Set {setting} to a writable folder with free space."
             ) from error
-        offline = isinstance(error, hub.errors.LocalEntryNotFoundError) and "no connection"
-        reason = offline or getattr(error, "strerror", "") or getattr(error, "reason", type(error).__name__)
         raise InputError(
-            f"Could not download {entry.name} ({reason}). Try again, or get {entry.url} and save it as {path}"
+            f"Could not download {entry.name} ({_reason(error)}). "
+            f"Try again, or get {entry.url} and save it as {path}"
         ) from error
+
+
+def _in_hub_cache(entry: Published, revision: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = entry.repository and try_to_load_from_cache(entry.repository, entry.file, revision=revision)
+    return Path(found) if found and isinstance(found, str) else None
+
+
+def _from_hub(entry: Published) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    path = Path(hf_hub_download(entry.repository, entry.file, revision=entry.revision))
+    if not _has_right_hash(path, entry):
+        path.resolve().unlink()  # what stays in the Hub's cache is trusted next time
+        path.unlink(missing_ok=True)
+        raise OSError(0, _WRONG_HASH)
     return path
 
 
-def _fetch(entry: Published, path: Path) -> None:
-    with atomic(path) as staged, staged.open("w+b") as file:
-        with urllib.request.urlopen(entry.url, timeout=TIMEOUT) as response:
+def _from_url(entry: Published) -> Path:
+    with atomic(own_copy(entry)) as staged:
+        with urllib.request.urlopen(entry.url, timeout=TIMEOUT) as response, staged.open("wb") as file:
             shutil.copyfileobj(response, file)
-        file.seek(0)
-        expected = Path(entry.file).stem.rpartition("-")[2]  # PyTorch ends a name with the start of its hash
-        if not hashlib.file_digest(file, "sha256").hexdigest().startswith(expected):
-            raise OSError(0, "the file arrived damaged")
+        if not _has_right_hash(staged, entry):
+            raise OSError(0, _WRONG_HASH)
+    return own_copy(entry)
+
+
+def _has_right_hash(path: Path, entry: Published) -> bool:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().startswith(entry.sha256)
+
+
+def _reason(error: BaseException) -> str:
+    """Say why a download failed. The Hub's client reports most answers of a server as a missing file."""
+    from huggingface_hub.errors import FileMetadataError, HfHubHTTPError, LocalEntryNotFoundError
+
+    for failure in (error, error.__cause__):
+        if isinstance(failure, HfHubHTTPError):
+            return f"the server answered HTTP {failure.response.status_code}"
+        if isinstance(failure, urllib.error.HTTPError):
+            return f"the server answered HTTP {failure.code}"
+        if isinstance(failure, FileMetadataError):
+            return "the answer was not the Hub's, perhaps a proxy's"
+    if isinstance(error, LocalEntryNotFoundError):
+        return "no connection"
+    return str(getattr(error, "strerror", "") or getattr(error, "reason", type(error).__name__))

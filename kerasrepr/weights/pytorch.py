@@ -20,6 +20,7 @@ def _tensor(storage: np.ndarray, offset: int, shape: Sequence[int], strides: Seq
 _DTYPES = {"HalfStorage": "<f2", "FloatStorage": "<f4", "DoubleStorage": "<f8", "LongStorage": "<i8"}
 _ALLOWED = {
     ("collections", "OrderedDict"): OrderedDict,
+    ("torch._utils", "_rebuild_tensor"): _tensor,  # before PyTorch 0.4, as in torchvision's VGGs
     ("torch._utils", "_rebuild_tensor_v2"): _tensor,
     ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
     **{("torch", name): name for name in _DTYPES},

@@ -46,7 +46,9 @@ def resnet18():
 
 
 def test_offline_the_message_names_the_file_and_a_place_that_works(resnet18):
-    with pytest.raises(InputError, match=r"timm/resnet18\.a1_in1k/resolve/main/model\.safetensors") as caught:
+    with pytest.raises(
+        InputError, match=r"timm/resnet18\.a1_in1k/resolve/[0-9a-f]{40}/model\.safetensors"
+    ) as caught:
         load_model("resnet18.a1_in1k")
     place = own_copy(CATALOGUE["resnet18.a1_in1k"])
     assert str(caught.value).endswith(f"save it as {place}")
@@ -103,8 +105,8 @@ def test_fc6_follows_the_other_order_of_flattening(name, shape):
 
 
 def test_a_url_is_fetched_once_and_only_kept_whole(tmp_path):
-    source = tmp_path / f"net-{hashlib.sha256(b'weights').hexdigest()[:8]}.pth"
-    entry = replace(CATALOGUE["alexnet_tv.tv_in1k"], file=source.as_uri())
+    source, start = tmp_path / "net.pth", hashlib.sha256(b"weights").hexdigest()[:8]
+    entry = replace(CATALOGUE["alexnet_tv.tv_in1k"], file=source.as_uri(), sha256=start)
     source.write_bytes(b"weig")
     with pytest.raises(InputError, match="arrived damaged"):
         download(entry)
@@ -116,7 +118,7 @@ def test_a_url_is_fetched_once_and_only_kept_whole(tmp_path):
 
 
 def test_a_read_only_home_is_not_blamed_on_the_network(monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise PermissionError(errno.EACCES, "Permission denied")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)

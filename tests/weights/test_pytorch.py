@@ -53,3 +53,16 @@ def test_reads_the_checkpoint_of_pytorchs_tutorial(tmp_path):
     assert content.count(key(b"state_dict")) == 1
     (tmp_path / "new.pth").write_bytes(content.replace(key(b"state_dict"), key(b"model_state_dict")))
     assert set(read_tensors(tmp_path / "new.pth", "resnet18")) == {"grid", "view", "half", "steps"}
+
+
+def test_reads_tensors_as_pytorch_wrote_them_before_0_4(tmp_path):
+    """These have no gradient flag or hooks, and their storages have a sixth field."""
+    grid = np.arange(12, dtype="<f4").reshape(3, 4)
+    state = (
+        b"ccollections\nOrderedDict\n(tR(Vgrid\nctorch._utils\n_rebuild_tensor\n("
+        b"(Vstorage\nctorch\nFloatStorage\nV7\nVcpu\nI12\nNtQI0\n(I3\nI4\nt(I4\nI1\nttRu."
+    )
+    header = b"".join(pickle.dumps(part, 2) for part in (0x1950A86A20F9469CFC6C, 1001, {}))
+    storages = pickle.dumps(["7"], 2) + grid.size.to_bytes(8, "little") + grid.tobytes()
+    (tmp_path / "old.pth").write_bytes(header + state + storages)
+    np.testing.assert_equal(read_tensors(tmp_path / "old.pth", "vgg16"), {"grid": grid})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ import keras
 
 from kerasrepr.errors import InputError
 from kerasrepr.layers.base import on_tensorflow
+
+_TRAINING_JOBS = ("chief", "master", "worker")
+"""In the order of their workers' numbers. Some launchers call the chief `master`."""
 
 
 class Cluster:
@@ -46,12 +50,23 @@ class Cluster:
 class Workers(Cluster):
     """One of several processes under `MultiWorkerMirroredStrategy`. Number 0 is the chief."""
 
-    def __init__(self, workers: int, index: int) -> None:
+    def __init__(self, addresses: list[str], index: int) -> None:
         import tensorflow as tf
 
-        self.workers, self.index = workers, index
+        self.workers, self.index = len(addresses), index
+        gpus = len(tf.config.get_visible_devices("GPU"))
+        resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+            tf.train.ClusterSpec({"worker": addresses}),
+            task_type="worker",
+            task_id=index,
+            num_accelerators={"GPU": gpus},
+        )
+        # Left to choose, TensorFlow sends the gradients of GPUs through their hosts, over gRPC.
+        ways = tf.distribute.experimental.CommunicationImplementation
+        way = ways.NCCL if gpus and sys.platform == "linux" else ways.AUTO
+        options = tf.distribute.experimental.CommunicationOptions(implementation=way)
         try:
-            self.strategy = strategy = tf.distribute.MultiWorkerMirroredStrategy()
+            self.strategy = strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
         except RuntimeError as error:
             raise InputError(
                 "With TF_CONFIG set, call `train` before any other use of TensorFlow."
@@ -103,20 +118,22 @@ class Workers(Cluster):
         callback.on_epoch_end(0)
 
 
-def configured_worker() -> tuple[int, int] | None:
-    """Return the number of workers in `TF_CONFIG` and this one's place among them, if there are several."""
-    text = os.environ.get("TF_CONFIG")
+def configured_worker() -> tuple[list[str], int] | None:
+    """Return the addresses of the workers in `TF_CONFIG` and this one's place, if there are several."""
     try:
-        config = json.loads(text or "{}")
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
         jobs = config.get("cluster", {})
-        members = [(job, index) for job in ("chief", "worker") for index in range(len(jobs.get(job, ())))]
-        if len(members) < 2:
+        if sum(map(len, jobs.values())) < 2:
             return None
-        return len(members), members.index((config["task"]["type"], int(config["task"]["index"])))
+        if not all(isinstance(addresses, list) for addresses in jobs.values()):
+            raise TypeError("A job is not a list.")
+        members = [(job, index) for job in _TRAINING_JOBS for index in range(len(jobs.get(job, ())))]
+        place = members.index((config["task"]["type"], int(config["task"]["index"])))
+        return ([jobs[job][index] for job, index in members], place) if len(members) > 1 else None
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             'TF_CONFIG must be JSON such as {"cluster": {"worker": ["a:2222", "b:2222"]}, '
-            '"task": {"type": "worker", "index": 0}}, whose task is one of its workers.'
+            '"task": {"type": "worker", "index": 0}}, whose task is its chief, master or a worker.'
         ) from error
 
 

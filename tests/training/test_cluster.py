@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 from kerasrepr import InputError, load_model, train
-from kerasrepr.training.cluster import configured_worker
+from kerasrepr.training.cluster import Workers, configured_worker
 
 OPTIONS = {"epochs": 6, "batch_size": 32, "precision": "float32", "rate": 0.002}
+JOBS = ("master", "worker")
 
 
 def run_workers(signalling, arguments, number=0, step=-1):
@@ -22,9 +23,9 @@ def run_workers(signalling, arguments, number=0, step=-1):
         ports = [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(2)
         ]
-    cluster, workers = {"worker": [f"127.0.0.1:{port}" for port in ports]}, []
-    for index in range(2):
-        config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+    cluster, workers = {job: [f"127.0.0.1:{port}"] for job, port in zip(JOBS, ports, strict=True)}, []
+    for index, job in enumerate(JOBS):
+        config = json.dumps({"cluster": cluster, "task": {"type": job, "index": 0}})
         command = [*signalling(number, step if index else -1), *arguments]
         environment = {**os.environ, "TF_CONFIG": config, "no_proxy": "127.0.0.1"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -68,9 +69,42 @@ def test_two_workers_survive_a_kill_and_a_stop_and_give_one_processs_weights(sig
 
 
 @pytest.mark.parametrize(
-    "config", ["{", "[]", '{"cluster": {"worker": ["a:1", "b:1"]}, "task": {"type": "worker", "index": 2}}']
+    "config",
+    [
+        "{",
+        "[]",
+        '{"cluster": {"worker": ["a:1", "b:1"]}, "task": {"type": "worker", "index": 2}}',
+        '{"cluster": {"worker": "a:1,b:1"}, "task": {"type": "worker", "index": 0}}',
+        '{"cluster": {"workers": ["a:1", "b:1"]}, "task": {"type": "workers", "index": 0}}',
+        '{"cluster": {"worker": ["a:1"], "evaluator": ["b:1"]}, "task": {"type": "evaluator", "index": 0}}',
+    ],
 )
 def test_a_wrong_tf_config_is_explained(config, monkeypatch):
     monkeypatch.setenv("TF_CONFIG", config)
     with pytest.raises(InputError, match="TF_CONFIG must be JSON"):
         configured_worker()
+
+
+@pytest.mark.parametrize(
+    ("jobs", "task", "expected"),
+    [
+        ({"worker": ["a:1", "b:1"]}, ("worker", 1), (["a:1", "b:1"], 1)),
+        ({"worker": ["b:1"], "master": ["a:1"]}, ("master", 0), (["a:1", "b:1"], 0)),
+        ({"worker": ["b:1"], "chief": ["a:1"], "ps": ["c:1"]}, ("worker", 0), (["a:1", "b:1"], 1)),
+        ({"master": ["a:1"]}, ("master", 0), None),
+    ],
+)
+def test_the_chief_comes_first_under_any_name(jobs, task, expected, monkeypatch):
+    monkeypatch.setenv(
+        "TF_CONFIG", json.dumps({"cluster": jobs, "task": {"type": task[0], "index": task[1]}})
+    )
+    assert configured_worker() == expected
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(0, "AUTO"), (4, "NCCL")])
+def test_gpus_ask_for_nccl(gpus, expected, monkeypatch):
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.setattr("tensorflow.config.get_visible_devices", lambda _: range(gpus))
+    monkeypatch.setattr("tensorflow.distribute.MultiWorkerMirroredStrategy", lambda *given: given)
+    resolver, options = Workers(["127.0.0.1:1", "127.0.0.1:2"], 1).strategy
+    assert (options.implementation.name, resolver.num_accelerators()) == (expected, {"GPU": gpus})

@@ -5,6 +5,9 @@ Those modules import the library inside their functions, so that `--help` answer
 
 import errno
 import importlib
+import io
+import os
+import sys
 from typing import Any
 
 import click
@@ -28,10 +31,18 @@ COMMANDS = (
 )
 
 _ADVICE = {
-    errno.EACCES: "Change its permissions, or give another path.",
+    errno.EACCES: "Change its permissions, close any program that has it open, or give another path.",
     errno.EROFS: "Give another --out.",
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space, or give another --out."),
 }
+
+
+def _print_any_text() -> None:
+    """Write files and pipes as UTF-8, not in Windows's code page, and escape what cannot be encoded."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            chosen = stream.isatty() or os.environ.get("PYTHONIOENCODING")
+            stream.reconfigure(encoding=None if chosen else "utf-8", errors="backslashreplace")
 
 
 class Program(click.Group):
@@ -44,6 +55,7 @@ class Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         from .console import reporting
 
+        _print_any_text()
         try:
             with reporting():
                 return super().invoke(ctx)

@@ -1,14 +1,16 @@
 """The run folder."""
 
 import csv
+import errno
 import json
+import logging
 import platform
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,8 @@ from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.settings import Settings
 from kerasrepr.training.target import Target
 from kerasrepr.training.tensorboard import scalar_logger
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 PLOT_SECONDS = 30
@@ -62,6 +66,7 @@ class RunFolder:
         self._record = path / "run.json"
         self._log_row = scalar_logger(path / "tensorboard") if tensorboard and writes else None
         self._plotted = time.monotonic()
+        self._locked: set[Path] = set()
 
     def claim(self) -> AbstractContextManager[None]:
         return claim(self.path) if self.writes else nullcontext()
@@ -173,19 +178,36 @@ class RunFolder:
 
     def report(self, history: list[dict[str, float]]) -> None:
         """Record a new row of history. The plot, which is slow to draw, follows now and then."""
-        self.write_history(history, plot=time.monotonic() - self._plotted > PLOT_SECONDS)
+        self.write_history(history, plot=time.monotonic() - self._plotted > PLOT_SECONDS, final=False)
         if self._log_row:
             self._log_row(history[-1])
 
-    def write_history(self, history: list[dict[str, float]], plot: bool) -> None:
+    def write_history(self, history: list[dict[str, float]], plot: bool, final: bool = True) -> None:
         if not self.writes:
             return
         names = list(dict.fromkeys(name for row in history for name in row))
-        rows = ([round(row[name], 5) if name in row else "" for name in names] for row in history)
-        write_csv(self.path / "history.csv", names, rows)
+        rows = [[round(row[name], 5) if name in row else "" for name in names] for row in history]
+        self._update(self.path / "history.csv", lambda path: write_csv(path, names, rows), final)
         if plot:
-            plot_curves(history, self.path / "curves.png")
+            self._update(self.path / "curves.png", lambda path: plot_curves(history, path), final)
             self._plotted = time.monotonic()
+
+    def _update(self, path: Path, write: Callable[[Path], None], final: bool) -> None:
+        """Rewrite a file that people watch. On Windows and its shares, opening it can lock it."""
+        try:
+            write(path)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EBUSY):
+                raise
+            if final:
+                others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+                write(beside := next(other for other in others if not other.exists()))
+                log.warning(f"{path} could not be replaced, so the final one is {beside}.")
+            elif path not in self._locked:
+                self._locked.add(path)
+                log.warning(
+                    f"{path} cannot be updated. If another program has it open, close it. Training goes on."
+                )
 
     def write_model(self, model: keras.Model) -> None:
         if self.writes:

@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import _libsvm
+from sklearn.utils.class_weight import compute_sample_weight
 
 from kerasrepr.errors import InputError
 from kerasrepr.transfer.scoring import BalancedClassifier, calibrate, split_columns
@@ -98,7 +99,9 @@ class ClassifierFusion(BalancedClassifier):
 def second_layer(first: Sequence[TunedSVM], labels: np.ndarray) -> LogisticRegression:
     """Fit the classifier that combines fitted SVMs. It sees only scores of samples that they had not seen."""
     scores = np.hstack([svm.held_out_ for svm in first])
-    return LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000).fit(scores, labels)
+    # A tenth of the weight is ten times the penalty, which scikit-learn's releases set by different names.
+    weights = 0.1 * compute_sample_weight("balanced", labels)
+    return LogisticRegression(max_iter=1000).fit(scores, labels, sample_weight=weights)
 
 
 def fused_logits(
@@ -140,7 +143,7 @@ def solve_path(
         gram = kernel if len(pairs) == 1 else kernel[np.ix_(rows, rows)]
         sides, side_weights = (labels[rows] == pair[1]).astype(np.float64), weights[list(pair)]
         for step, cost in enumerate(costs):
-            # The solver behind SVC, whose checks take four times as long as a fit of this size.
+            # The solver behind SVC, whose checks take many times as long as a fit of this size.
             fit = _libsvm.fit(gram, sides, kernel="precomputed", C=cost, class_weight=side_weights)
             support, dual, bias = rows[fit[0]], fit[3][0], fit[4][0]
             duals[step:, :, column] = 0

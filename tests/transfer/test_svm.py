@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import PredefinedSplit, cross_val_predict, cross_val_score
@@ -78,3 +79,11 @@ def test_fusion_trusts_the_feature_set_that_generalises():
     assert cross_val_score(fusion, both, names, cv=3, scoring="balanced_accuracy").mean() > 0.9
     weights = np.abs(fusion.fit(both, names).second_.coef_[0])
     assert weights[:2].max() < weights[2:].min() / 3
+
+
+def test_the_second_layer_minimises_the_balanced_loss_with_a_cost_of_a_tenth():
+    X, y = blobs(2, size=40)
+    fusion = ClassifierFusion(widths=(3, 3)).fit(X, y)
+    scores, (slopes,) = np.hstack([svm.held_out_ for svm in fusion.first_]), fusion.second_.coef_
+    errors = (y - expit(scores @ slopes + fusion.second_.intercept_)) * len(y) / 2 / np.bincount(y)[y]
+    np.testing.assert_allclose(slopes, 0.1 * errors @ scores, atol=2e-3)

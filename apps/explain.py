@@ -36,7 +36,7 @@ def command(
     from .console import print_json, print_table, start_keras
 
     start_keras()
-    from kerasrepr.transfer.explanation import explain
+    from kerasrepr.explanation import explain
 
     explanations = explain(model, files, out, label=label, reference=reference)
     if as_json:

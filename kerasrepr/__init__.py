@@ -15,21 +15,23 @@ if TYPE_CHECKING:
     from kerasrepr.evaluation import evaluate as evaluate
     from kerasrepr.evaluation import features as features
     from kerasrepr.evaluation import predict as predict
+    from kerasrepr.explanation import explain as explain
+    from kerasrepr.inference import Predictor as Predictor
     from kerasrepr.models import as_classifier as as_classifier
     from kerasrepr.models import load_model as load_model
     from kerasrepr.smalldata import compare as compare
     from kerasrepr.training import train as train
     from kerasrepr.transfer import study as study
-    from kerasrepr.transfer.explanation import explain as explain
 
 __version__ = "0.2.0"
 
 _HOMES = {
     "InputError": "errors",
+    "Predictor": "inference",
     "as_classifier": "models",
     "compare": "smalldata",
     "evaluate": "evaluation",
-    "explain": "transfer.explanation",
+    "explain": "explanation",
     "features": "evaluation",
     "load_images": "data",
     "load_model": "models",

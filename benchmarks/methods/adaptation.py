@@ -22,10 +22,9 @@ import numpy as np
 import kerasrepr
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.imageset import texts
-from kerasrepr.models.inference import forward
+from kerasrepr.inference import Runner
 from kerasrepr.smalldata.comparison import paired_interval
 from kerasrepr.training.material import Material
-from kerasrepr.training.validation import outputs
 
 SEEDS, FRESH_SEEDS = (1, 2, 3), (4, 5, 6)
 POOLS = {"source": 4200, "target": 3000, "tuning": 3000}
@@ -127,9 +126,7 @@ class Experiment:
         folder = self.train(arm, value, seed)
         if not (path := folder / f"{arm.shift.__name__}{'-corrected' * arm.corrected}.json").exists():
             pixels, labels = self.shifted(arm.shift, "test" if seed else "tuning")
-            answers = outputs(forward(kerasrepr.load_model(folder)), pixels) * (
-                SHARES if arm.corrected else 1
-            )
+            answers = Runner(kerasrepr.load_model(folder))(pixels) * (SHARES if arm.corrected else 1)
             path.write_text(json.dumps((answers.argmax(axis=1) == labels).mean()))
             print(folder.name, arm.shift.__name__, path.read_text(), flush=True)
         return float(json.loads(path.read_text()))

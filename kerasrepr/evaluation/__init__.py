@@ -1,9 +1,8 @@
-"""Scoring models, and using them: test-time views, ensembles, predictions and features."""
+"""Scoring models, and using them: ensembles, predictions and features."""
 
 from kerasrepr.evaluation.evaluator import evaluate
 from kerasrepr.evaluation.extraction import Features, features
-from kerasrepr.evaluation.prediction import Prediction, predict
-from kerasrepr.evaluation.predictor import probabilities
+from kerasrepr.evaluation.prediction import Prediction, predict, probabilities
 from kerasrepr.evaluation.results import Evaluation
 from kerasrepr.evaluation.retrieval import score_embeddings
 from kerasrepr.evaluation.support import with_support

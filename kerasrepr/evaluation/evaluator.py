@@ -19,13 +19,14 @@ from kerasrepr.evaluation.classes import model_labels
 from kerasrepr.evaluation.ensemble import Ensemble
 from kerasrepr.evaluation.metrics import paired_difference, rank
 from kerasrepr.evaluation.overlap import TrainingSet
-from kerasrepr.evaluation.predictor import EmbeddingPredictor, Predictor, Views, classifier_info, run_all
 from kerasrepr.evaluation.prototypes import EMBEDDING, is_embedding_model
-from kerasrepr.evaluation.reading import Reader
 from kerasrepr.evaluation.results import ENSEMBLE, Evaluation, SupportUsed, require_unused, write_results
 from kerasrepr.evaluation.retrieval import SHOTS, WAYS, score_embeddings
 from kerasrepr.evaluation.support import draw_support, load_support, set_apart, with_support
 from kerasrepr.files import StrPath, claim
+from kerasrepr.inference.outputs import classifier_info
+from kerasrepr.inference.predictor import EmbeddingPredictor, Predictor, Views, run_all
+from kerasrepr.inference.reading import Reader
 from kerasrepr.info import ModelInfo
 from kerasrepr.models import load_model
 

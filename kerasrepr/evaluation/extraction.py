@@ -1,7 +1,6 @@
 """Reading a layer's output for a set of images."""
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +8,11 @@ import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet, load_images
-from kerasrepr.data.resize import center_view
-from kerasrepr.errors import InputError, unknown
+from kerasrepr.errors import InputError
 from kerasrepr.evaluation.evaluator import choose_split
-from kerasrepr.evaluation.predictor import batch_size, image_info
-from kerasrepr.evaluation.reading import Reader
 from kerasrepr.files import StrPath, atomic, scratch_file
-from kerasrepr.models import load_model
-from kerasrepr.models.heads import POOLINGS
-from kerasrepr.models.inference import cut, for_inference, forward
+from kerasrepr.inference import Predictor
+from kerasrepr.inference.reading import Reader
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +39,7 @@ def features(
     precision: str = "auto",
     skip_unreadable: bool = False,
 ) -> Features:
-    """Return a named layer's output for the centre crop of each image.
+    """Return a named layer's output for each image, upright and cut by the model's own rule.
 
         features("resnet18.a1_in1k", "photos", "stage3", pooling="avg").values
 
@@ -61,20 +56,12 @@ def features(
     """
     if out is not None and Path(out).suffix != ".npz":
         raise InputError(f"Features are written as a .npz file, so {out} must end in .npz.")
-    if pooling not in (None, *POOLINGS):
-        raise unknown("pooling", str(pooling), POOLINGS)
     _, images = choose_split(load_images(data), split)
-    loaded = load_model(model)
-    info, part = image_info(loaded), cut(loaded, layer)
-    if pooling and len(part.output.shape) == 4:
-        part = keras.Model(part.input, POOLINGS[pooling]()(part.output))
-    run = forward(for_inference(part, info.precision if precision == "auto" else precision))
-    size = batch_size(*info.rule.crop)
+    predictor = Predictor(model, precision=precision, layer=layer, pooling=pooling)
     reader = Reader(images.paths, images.read, skip_unreadable)
-    crops = reader.map(lambda index, file, image: center_view(image, info.rule), "Extracting")
     with scratch_file(out) as spool:
-        while batch := list(islice(crops, size)):
-            spool.write((rows := run(np.stack(batch))).tobytes())
+        for _, rows in predictor.stream(reader, "Extracting"):
+            spool.write(rows.tobytes())
         spool.flush()
         images = images.take(reader.readable())
         found = Features(np.memmap(spool, np.float32, "c", shape=(len(images), *rows.shape[1:])), images)

@@ -12,11 +12,12 @@ from kerasrepr.data import ImageSet, find_images
 from kerasrepr.data.imageset import read_file
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.metrics import rank
-from kerasrepr.evaluation.predictor import Predictor, classifier_info, stream
-from kerasrepr.evaluation.reading import Reader
 from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
 from kerasrepr.evaluation.support import with_support
 from kerasrepr.files import StrPath
+from kerasrepr.inference.outputs import classifier_info
+from kerasrepr.inference.predictor import Predictor
+from kerasrepr.inference.reading import Reader
 from kerasrepr.models import load_model
 from kerasrepr.models.precision import choose_precision
 
@@ -92,7 +93,7 @@ def predict(
         log.info("--precision auto is quicker on this hardware, and may decide a near tie the other way.")
     reader = Reader(files, read_file, skip_unreadable=True)
     found, kept = {}, max(top, 5)  # a submission has five classes, whatever `top` is
-    for rows, batch in stream(Predictor(loaded, crops, precision), reader, "Predicting"):
+    for rows, batch in Predictor(loaded, crops, precision).stream(reader, "Predicting"):
         for row, values, ranked in zip(rows, batch, rank(batch, info.threshold, kept).tolist(), strict=True):
             found[row] = tuple(Guess(info.class_names[at], at, float(values[at])) for at in ranked)
     if submission is not None:
@@ -103,3 +104,10 @@ def predict(
         Prediction(path, found.get(row, ())[:top], reader.unreadable.get(row))
         for row, path in enumerate(files)
     ]
+
+
+def probabilities(
+    model: keras.Model, images: ImageSet, crops: str = "center", precision: str = "auto"
+) -> np.ndarray:
+    """Return (images, classes) probabilities, in the order of the model's own classes."""
+    return Predictor(model, crops, precision)(images)

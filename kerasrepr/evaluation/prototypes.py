@@ -1,18 +1,16 @@
 """Classifying by the nearest class mean, which is a dense layer on top of an embedding."""
 
 from collections.abc import Callable, Iterable
-from itertools import islice
 
 import keras
 import numpy as np
 from keras import layers
 
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.predictor import batch_size
+from kerasrepr.inference import Runner
 from kerasrepr.layers import UnitLength
 from kerasrepr.layers.base import Tensor
-from kerasrepr.models import model_info
-from kerasrepr.models.inference import forward, graph_nodes, is_graph
+from kerasrepr.models import graph
 from kerasrepr.models.precision import is_foreign
 
 EMBEDDING = "embedding"
@@ -37,17 +35,17 @@ def last_features(model: keras.Model) -> Tensor:
 
 
 def _classified(model: keras.Model) -> Tensor | None:
-    makers = {id(x): node for node in graph_nodes(model) for x in node.outputs}
-    node = makers.get(id(model.outputs[0]))
-    while node and not getattr(node.operation, "weights", None):
-        node = makers.get(id(node.input_tensors[0]))
-    if node is None or (is_foreign(node.operation) and not is_graph(node.operation)):
+    makers = graph.makers(model)
+    call = makers.get(id(model.outputs[0]))
+    while call and not getattr(call.layer, "weights", None):
+        call = makers.get(id(call.inputs[0]))
+    if call is None or (is_foreign(call.layer) and not graph.is_graph(call.layer)):
         return None
-    layer, x = node.operation, node.input_tensors[0]
-    if is_graph(layer) and (inner := _classified(layer)) is not layer.inputs[0]:
+    layer, x = call.layer, call.inputs[0]
+    if graph.is_graph(layer) and (inner := _classified(layer)) is not layer.inputs[0]:
         return None if inner is None else keras.Model(layer.inputs[0], inner, name=layer.name)(x)
-    while id(x) in makers and isinstance(makers[id(x)].operation, layers.Dropout):
-        x = makers[id(x)].input_tensors[0]
+    while id(x) in makers and isinstance(makers[id(x)].layer, layers.Dropout):
+        x = makers[id(x)].inputs[0]
     return x
 
 
@@ -70,13 +68,13 @@ class NearestPrototype:
 
         It keeps the precision that the embedder has at its first call.
         """
-        embed, size = forward(self._embedder), batch_size(*model_info(self._embedder).rule.crop)
+        embed = Runner(self._embedder)
 
         def fit(views: Iterable[np.ndarray], labels: np.ndarray) -> None:
-            sums, views, done = np.zeros(self._head.kernel.shape[::-1]), iter(views), 0
-            while batch := list(islice(views, size)):
-                np.add.at(sums, labels[done : done + len(batch)], embed(np.stack(batch)))
-                done += len(batch)
+            sums, done = np.zeros(self._head.kernel.shape[::-1]), 0
+            for vectors in embed.batches(views):
+                np.add.at(sums, labels[done : done + len(vectors)], vectors)
+                done += len(vectors)
             self._head.set_weights(linear_form(sums / np.bincount(labels, minlength=len(sums))[:, None]))
 
         return fit

@@ -14,8 +14,8 @@ from kerasrepr.errors import InputError
 from kerasrepr.evaluation.metrics import Difference, Scores, score_ranked, wilson
 from kerasrepr.evaluation.retrieval import EmbeddingScores
 from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
-from kerasrepr.evaluation.views import describe
 from kerasrepr.files import write_csv, write_json
+from kerasrepr.inference.views import describe
 from kerasrepr.info import ModelInfo
 
 ENSEMBLE = "ensemble"

@@ -14,10 +14,10 @@ from kerasrepr.data.resize import center_view
 from kerasrepr.data.splits import per_class
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.predictor import classifier_info
 from kerasrepr.evaluation.prototypes import EMBEDDING, NearestPrototype, last_features
-from kerasrepr.evaluation.reading import Reader
 from kerasrepr.files import StrPath
+from kerasrepr.inference.outputs import classifier_info
+from kerasrepr.inference.reading import Reader
 from kerasrepr.layers import ImageInput, UnitLength
 from kerasrepr.models import load_model
 

@@ -14,12 +14,12 @@ import kerasrepr
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.wording import some
 from kerasrepr.errors import InputError, unknown
-from kerasrepr.evaluation.predictor import classifier_info
 from kerasrepr.evaluation.support import with_support
 from kerasrepr.export.litert import write_litert
 from kerasrepr.export.samples import TOLERANCES
 from kerasrepr.export.savedmodel import write_savedmodel
 from kerasrepr.files import StrPath, atomic, claim, read_record, write_json
+from kerasrepr.inference.outputs import classifier_info
 from kerasrepr.info import ModelInfo
 from kerasrepr.layers.base import on_tensorflow
 from kerasrepr.models import load_model

@@ -18,9 +18,9 @@ from kerasrepr.errors import InputError, require
 from kerasrepr.evaluation import evaluate
 from kerasrepr.evaluation.evaluator import choose_split
 from kerasrepr.evaluation.metrics import paired_difference, rank, score_ranked
-from kerasrepr.evaluation.reading import Reader
 from kerasrepr.export.samples import require_same_answers, sample_crops
 from kerasrepr.export.savedmodel import Network, traced
+from kerasrepr.inference.reading import Reader
 from kerasrepr.info import ResizeRule
 
 log = logging.getLogger(__name__)

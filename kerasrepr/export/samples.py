@@ -7,7 +7,7 @@ import numpy as np
 from kerasrepr.data.decode import decode
 from kerasrepr.data.resize import center_view, resize
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.predictor import as_probabilities
+from kerasrepr.inference.outputs import as_probabilities
 from kerasrepr.layers.multihead import all_layers
 from kerasrepr.models import model_info
 from kerasrepr.models.inference import for_inference, forward

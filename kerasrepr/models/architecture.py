@@ -15,6 +15,7 @@ from kerasrepr.layers import Classifier, ImageInput
 from kerasrepr.layers.base import Tensor
 from kerasrepr.layers.multihead import MultiHead
 from kerasrepr.listing import LISTINGS
+from kerasrepr.models import graph
 from kerasrepr.models.heads import HEADS, POOLINGS, classify, pooled_head
 from kerasrepr.models.pretrained import Pretrained, open_weights
 from kerasrepr.weights.catalogue import Normalization
@@ -164,7 +165,7 @@ class Architecture:
         if input_tensor is None:
             return own
         if shared:
-            for layer in (first._keras_history.operation, *own.layers):
+            for layer in (graph.maker(first), *own.layers):
                 layer.name = f"{name}_{layer.name}"
         inputs = keras.utils.get_source_inputs(images)
         return assemble(inputs[0] if len(inputs) == 1 else inputs, x, name)
@@ -239,8 +240,7 @@ def _load_variables(model: keras.Model, path: Path) -> None:
 
 
 def _feeds_a_model(images: Tensor) -> bool:
-    consumers = images._keras_history.operation._outbound_nodes
-    return any(isinstance(node.operation, ImageInput) for node in consumers)
+    return any(isinstance(layer, ImageInput) for layer in graph.consumers(images))
 
 
 def default_rule(height: int, width: int) -> ResizeRule:

@@ -1,16 +1,16 @@
 """Making a model quick to run: batch norm folded, precision set, and the call compiled."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 from keras import layers, ops
 
-from kerasrepr.errors import unknown
 from kerasrepr.layers import AuxiliaryHeads, FusedBatchNormalization, GroupedConv2D
 from kerasrepr.layers.base import Shape, Tensor
+from kerasrepr.models import graph
 from kerasrepr.models.precision import POLICIES, choose_precision, is_foreign, layer_precisions
 
 # Exact types: a subclass may treat its kernel in any way.
@@ -23,7 +23,7 @@ def for_inference(model: keras.Model, precision: str = "auto", any_size: bool = 
 
     Each batch norm is folded into the layer before it where that is exact, auxiliary classifiers are
     dropped, and kernels are stored in `precision`. Layers keep their names, but a convolution that took
-    in its batch norm now gives the norm's output: to read it, `cut` the model there first.
+    in its batch norm now gives the norm's output: to read it, `graph.cut` the model there first.
     Layers of someone's own code are shared, not copied.
 
     With `any_size` the copy takes larger images too. Its dense layers then slide over the last feature
@@ -31,37 +31,6 @@ def for_inference(model: keras.Model, precision: str = "auto", any_size: bool = 
     """
     shapes = [(None, None, None, x.shape[-1]) for x in model.inputs] if any_size else None
     return _rebuild(model, layer_precisions(model, choose_precision(precision)), shapes)
-
-
-def cut(model: keras.Model, name: str) -> keras.Model:
-    """Return the model up to the named layer, which may be inside a nested model. Weights are shared."""
-    if (part := _cut(model, name)) is None:
-        raise unknown("layer", name, _layer_names(model))
-    return part
-
-
-def _layer_names(model: keras.Model) -> Iterator[str]:
-    for node in graph_nodes(model):
-        yield from _layer_names(node.operation) if is_graph(node.operation) else [node.operation.name]
-
-
-def _cut(model: keras.Model, name: str) -> keras.Model | None:
-    for node in graph_nodes(model):
-        if node.operation.name == name:
-            return keras.Model(model.inputs[0], node.outputs[0])
-        if is_graph(node.operation) and (inner := _cut(node.operation, name)) is not None:
-            return keras.Model(model.inputs[0], inner(node.input_tensors[0]))
-    return None
-
-
-def is_graph(layer: Any) -> bool:
-    return isinstance(layer, keras.Model) and hasattr(layer, "inputs")
-
-
-def graph_nodes(model: keras.Model) -> list[Any]:
-    """Return the calls that make up a functional or Sequential model, each after its inputs."""
-    by_depth = keras.Model(model.inputs, model.outputs)._nodes_by_depth
-    return [node for depth in sorted(by_depth, reverse=True) for node in by_depth[depth] if not node.is_input]
 
 
 class _SlidingFlatten(keras.Layer):
@@ -94,49 +63,38 @@ def _rebuild(
     model: keras.Model, precisions: dict[keras.Layer, str], shapes: list[Shape] | None
 ) -> keras.Model:
     """Replay a model's graph on new layers. `shapes` are those of the inputs, if they are to change."""
-    nodes = graph_nodes(model)
-    folds = _folds(nodes, model.outputs)
-    inputs = [
-        keras.Input(batch_shape=shape, dtype=x.dtype, name=x.name)
-        for x, shape in zip(model.inputs, shapes or [x.shape for x in model.inputs], strict=True)
-    ]
-    tensors = dict(zip(map(id, model.inputs), inputs, strict=True))
+    folds = _folds(model)
     copies: dict[Any, Any] = {}
-    for node in nodes:
-        layer = node.operation
-        arguments, keywords = node.arguments.fill_in(tensors)
-        first = keras.tree.flatten(arguments[:1])
+
+    def step(call: graph.Call, *arguments: Any, **keywords: Any) -> Any:
+        layer, first = call.layer, keras.tree.flatten(arguments[:1])
         precision = precisions.get(folds.get(layer, layer), "float32")
         if isinstance(layer, AuxiliaryHeads) or layer in folds.values():
-            outputs = layers.Identity(name=layer.name, dtype=POLICIES[precision])(first[0])
-        elif layer in copies:
-            outputs = copies[layer](*arguments, **keywords)
-        elif is_graph(layer):
+            return layers.Identity(name=layer.name, dtype=POLICIES[precision])(first[0])
+        if layer in copies:
+            return copies[layer](*arguments, **keywords)
+        if not isinstance(layer, keras.Layer):  # a bare operation, such as `x + y`
+            return layer(*arguments, **keywords)
+        if graph.is_graph(layer):
             copies[layer] = _rebuild(layer, precisions, shapes and [x.shape for x in first])
-            outputs = copies[layer](*arguments, **keywords)
-        elif isinstance(layer, keras.Layer) and is_foreign(layer):
+            return copies[layer](*arguments, **keywords)
+        if is_foreign(layer):
             copies[layer] = _Borrowed(layer)
-            outputs = copies[layer](*arguments, **keywords)
-        elif shapes and isinstance(layer, layers.Flatten) and len(first[0].shape) == 4:
-            window = node.input_tensors[0].shape[1:3]
-            outputs = _SlidingFlatten(window, name=layer.name, dtype=POLICIES[precision])(first[0])
-        elif isinstance(layer, keras.Layer):
-            copy = copies[layer] = _blank(layer, **({"use_bias": True} if layer in folds else {}))
-            if not getattr(layer, "quantization_mode", None):
-                # A mixed policy would cast each float32 kernel again at every call.
-                copy.dtype_policy = precision if type(layer) in _LINEAR else POLICIES[precision]
-            outputs = copy(*arguments, **keywords)
-            copy.set_weights(_folded(layer, folds[layer]) if layer in folds else layer.get_weights())
-            if isinstance(copy, layers.Normalization):
-                copy.finalize_state()
-        else:  # a bare operation, such as `x + y`
-            outputs = layer(*arguments, **keywords)
-        tensors.update(zip(map(id, node.outputs), keras.tree.flatten(outputs), strict=True))
-    results = [tensors[id(x)] for x in model.outputs]
-    if isinstance(model, keras.Sequential):
-        return keras.Model(inputs[0], results[0], name=model.name)
-    pack = keras.tree.pack_sequence_as
-    return keras.Model(pack(model.input, inputs), pack(model.output, results), name=model.name)
+            return copies[layer](*arguments, **keywords)
+        if shapes and isinstance(layer, layers.Flatten) and len(first[0].shape) == 4:
+            window = call.inputs[0].shape[1:3]
+            return _SlidingFlatten(window, name=layer.name, dtype=POLICIES[precision])(first[0])
+        copy = copies[layer] = _blank(layer, **({"use_bias": True} if layer in folds else {}))
+        if not getattr(layer, "quantization_mode", None):
+            # A mixed policy would cast each float32 kernel again at every call.
+            copy.dtype_policy = precision if type(layer) in _LINEAR else POLICIES[precision]
+        outputs = copy(*arguments, **keywords)
+        copy.set_weights(_folded(layer, folds[layer]) if layer in folds else layer.get_weights())
+        if isinstance(copy, layers.Normalization):
+            copy.finalize_state()
+        return outputs
+
+    return graph.rebuilt(model, step, shapes)
 
 
 def _blank(layer: keras.Layer, **changes: Any) -> keras.Layer:
@@ -147,17 +105,16 @@ def _blank(layer: keras.Layer, **changes: Any) -> keras.Layer:
     return kind.from_config({**config, **zeros, **changes})
 
 
-def _folds(nodes: list[Any], outputs: list[Tensor]) -> dict[keras.Layer, keras.Layer]:
+def _folds(model: keras.Model) -> dict[keras.Layer, keras.Layer]:
     """Return the linear layers whose output goes only to a batch norm, each with that norm."""
-    calls = Counter(node.operation for node in nodes)
-    uses = Counter(map(id, [*outputs, *(x for node in nodes for x in node.input_tensors)]))
-    makers = {id(x): node.operation for node in nodes for x in node.outputs}
+    every, makers = graph.calls(model), graph.makers(model)
+    calls = Counter(call.layer for call in every)
+    uses = Counter(map(id, [*model.outputs, *(x for call in every for x in call.inputs)]))
     folds = {}
-    for node in nodes:
-        if type(norm := node.operation) not in _NORMS:
+    for call in every:
+        if type(norm := call.layer) not in _NORMS or id(x := call.inputs[0]) not in makers:
             continue
-        x = node.input_tensors[0]
-        layer: Any = makers.get(id(x))
+        layer = makers[id(x)].layer
         if (
             type(layer) in _LINEAR
             and uses[id(x)] == calls[layer] == calls[norm] == 1
@@ -219,7 +176,10 @@ def _jax(model: keras.Model) -> Callable[[np.ndarray], Any]:
         padded = np.pad(images, [(0, compiled[shape] - count)] + [(0, 0)] * len(shape))
         groups = model.trainable_variables, model.non_trainable_variables
         outputs = call([[variable.value for variable in group] for group in groups], padded)
-        return keras.tree.map_structure(lambda x: np.asarray(x)[:count], outputs)
+        # An output may have several rows for each image, as `Orientations` makes: one batch after another.
+        return keras.tree.map_structure(
+            lambda x: np.asarray(x)[np.arange(len(x)) % len(padded) < count], outputs
+        )
 
     return run
 

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +12,10 @@ from PIL import Image
 
 from kerasrepr.files import atomic
 from kerasrepr.reports import study_text
-from kerasrepr.reports.explanation import Simile, draw_similes
 from kerasrepr.reports.study_figures import draw_all
+
+RESULTS, FORMAT_VERSION = "results.json", 1
+"""The file that a report is made from, and the version of its format."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +35,19 @@ class Picture:
 
 @dataclass(frozen=True)
 class Gallery:
-    """Misclassified images, sample segmentations and the most useful features. Any may be empty."""
+    """Misclassified images, sample segmentations and what draws the most useful features."""
 
     errors: Sequence[Picture] = ()
     masks: Sequence[Picture] = ()
-    similes: Sequence[Simile] = ()
+    draw_similes: Callable[[Path], None] | None = None
 
 
 def write_report(folder: Path, results: study_text.Results, gallery: Gallery) -> None:
     """Write `report.html`, and its plots as vector files under `figures`."""
     files = draw_all(results, folder / "figures")
-    if gallery.similes:
+    if gallery.draw_similes:
         files["similes"] = folder / "figures" / "similes.jpg"
-        draw_similes(gallery.similes, files["similes"])
+        gallery.draw_similes(files["similes"])
     kinds = {".svg": "image/svg+xml", ".jpg": "image/jpeg"}
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),

@@ -15,9 +15,9 @@ from kerasrepr.data.batches import Batches
 from kerasrepr.data.wording import count
 from kerasrepr.evaluation.metrics import rank, score_ranked
 from kerasrepr.evaluation.overlap import TrainingSet
-from kerasrepr.evaluation.predictor import Predictor, stream
-from kerasrepr.evaluation.reading import Reader
 from kerasrepr.files import StrPath
+from kerasrepr.inference import Predictor
+from kerasrepr.inference.reading import Reader
 from kerasrepr.models import get_architecture, load_model, model_info
 from kerasrepr.models.precision import choose_precision
 from kerasrepr.training.devices import Devices, join_devices
@@ -213,6 +213,6 @@ def _announce(
 
 
 def _score(model: keras.Model, images: ImageSet, precision: str) -> dict[str, Any]:
-    batches = stream(Predictor(model, "center", precision), Reader(images.paths, images.read), "Scoring")
+    batches = Predictor(model, "center", precision).stream(Reader(images.paths, images.read), "Scoring")
     ranked = np.concatenate([rank(answers) for _, answers in batches])
     return {"crops": "center", **score_ranked(images.labels, ranked, images.class_names).to_json()}

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from kerasrepr.errors import InputError
+from kerasrepr.transfer.calibration import BalancedClassifier, balancing, calibrate, split_columns
 from kerasrepr.transfer.ridge import Ridge, class_targets, fit_ridge
-from kerasrepr.transfer.scoring import BalancedClassifier, balancing, calibrate, split_columns
 
 QUIET = 0.01
 """This share of a layer's mean variance is added to each feature's, so that dead channels stay quiet."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import Any, Self
 
 import keras
@@ -12,22 +11,20 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from kerasrepr import progress
 from kerasrepr.caches import Shelf
 from kerasrepr.data.audit import digest
-from kerasrepr.data.decode import REVISION, decode
+from kerasrepr.data.decode import REVISION
 from kerasrepr.data.imageset import read_file
-from kerasrepr.data.parallel import threaded_map
-from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.files import StrPath
-from kerasrepr.layers import Orientations
-from kerasrepr.models import load_model, stages
+from kerasrepr.inference import Runner
+from kerasrepr.inference.reading import Picture, pixels_of
+from kerasrepr.inference.views import center_views, whole_image
+from kerasrepr.models import load_model, model_info, stages
 from kerasrepr.models.describe import image_input
-from kerasrepr.models.inference import for_inference, forward
-from kerasrepr.transfer.model import pooled, stage_outputs, whole_image
+from kerasrepr.models.inference import for_inference
+from kerasrepr.transfer.model import pooled, stage_outputs
 from kerasrepr.transfer.store import Arrays, hashed
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
-BATCH = 16
-"""Passes through the network at a time. Larger batches fall out of a CPU's cache."""
 
 
 class Extractor:
@@ -44,7 +41,7 @@ class Extractor:
     """
 
     def __init__(self, backbone: keras.Model, turns: bool = False) -> None:
-        self.backbone, self.layers, self.info = backbone, stages(backbone), whole_image(backbone)
+        self.backbone, self.layers, self.info = backbone, stages(backbone), whole_image(model_info(backbone))
         self.turns = turns and len(set(self.info.rule.crop)) == 1
         self._images, self._outputs = stage_outputs(backbone, self.info, self.turns)
         self.widths = tuple(x.shape[-1] * (2 if x.ndim == 4 else 1) for x in self._outputs)
@@ -58,27 +55,30 @@ class Extractor:
         )
 
     @cached_property
-    def run(self) -> Callable[[np.ndarray], Arrays]:
+    def run(self) -> Runner:
         network = keras.Model(self._images, {"upright": pooled(self._outputs), **self._flat})
-        return forward(for_inference(network, "float32"))
+        return Runner(for_inference(network, "float32"))
 
     def extract(self, keys: Sequence[str] | np.ndarray, read: Callable[[int], np.ndarray]) -> Arrays:
         """Return the features of the images with these content hashes. `read(index)` gives one as RGB."""
         cache = Shelf("features", self.info.architecture, self.key, self.turns, REVISION)
         found = Table(len(keys))
         missing = [index for index, key in enumerate(keys) if not found.fill(index, cache.get(key))]
-        views = threaded_map(lambda index: (index, center_view(read(index), self.info.rule)), missing)
-        views = progress.track(views, "Transferring features", len(missing))
-
-        size = BATCH // Orientations.count if self.turns else BATCH
-        while batch := dict(islice(views, size)):
-            outputs = self.run(np.stack(list(batch.values())))
-            for row, index in enumerate(batch):
-                features = {name: values[row].ravel() for name, values in outputs.items()}
-                if self.turns:
-                    features["turned"] = outputs["upright"][row :: len(batch)].mean(axis=0)
-                cache.put(keys[index], features)
-                found.fill(index, features)
+        views = center_views(read, missing, self.info.rule)
+        batches = (
+            self.run.batches(progress.track(views, "Transferring features", len(missing))) if missing else ()
+        )
+        each = (
+            dict(zip(batch, rows, strict=True))
+            for batch in batches
+            for rows in zip(*batch.values(), strict=True)
+        )
+        for index, outputs in zip(missing, each, strict=True):
+            features = {name: (row[0] if self.turns else row).ravel() for name, row in outputs.items()}
+            if self.turns:
+                features["turned"] = outputs["upright"].mean(axis=0)
+            cache.put(keys[index], features)
+            found.fill(index, features)
         return found.arrays
 
     def layer(self, features: Arrays, name: str) -> np.ndarray:
@@ -140,25 +140,17 @@ class TransferFeatures(TransformerMixin, BaseEstimator):
         self.widths_, self.poolings_ = self.extractor_.widths, 1 + self.extractor_.turns
         return self
 
-    def transform(self, X: Iterable[StrPath | np.ndarray]) -> np.ndarray:
+    def transform(self, X: Iterable[Picture]) -> np.ndarray:
         items = list(X)
         if not items:
             raise InputError("There are no images to transform.")
-        features = self.extractor_.extract(list(map(_content, items)), lambda index: _pixels(items[index]))
+        features = self.extractor_.extract(list(map(_content, items)), lambda index: pixels_of(items[index]))
         if self.layer is None:
             return self.extractor_.poolings(features)
         return self.extractor_.layer(features, self.layer)
 
 
-def _content(item: StrPath | np.ndarray) -> str:
-    if not isinstance(item, np.ndarray):
-        return digest(read_file(str(item)))
-    if item.dtype != np.uint8 or item.shape[2:] != (3,):
-        raise InputError(
-            f"An image must be uint8 of shape (height, width, 3), not {item.dtype} {item.shape}."
-        )
-    return hashed(item.shape, item)
-
-
-def _pixels(item: StrPath | np.ndarray) -> np.ndarray:
-    return item if isinstance(item, np.ndarray) else decode(read_file(str(item)), str(item))
+def _content(picture: Picture) -> str:
+    if isinstance(picture, np.ndarray):
+        return hashed(picture.shape, pixels_of(picture))
+    return digest(read_file(str(picture)))

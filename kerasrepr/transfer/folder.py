@@ -10,13 +10,13 @@ from typing import Any
 
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, read_record, write_csv, write_json
+from kerasrepr.reports.study import FORMAT_VERSION, RESULTS
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.settings import NETWORKS
 from kerasrepr.transfer.statistics import Predictions
 from kerasrepr.transfer.store import Store
 
-FORMAT_VERSION = 1
-RESULTS, UNFINISHED = "results.json", ".unfinished"
+UNFINISHED = ".unfinished"
 OUTPUTS = ("model.keras", "report.html", "predictions.csv", "test_predictions.csv", "split.csv", "figures")
 
 

@@ -7,18 +7,13 @@ import keras
 import numpy as np
 
 from kerasrepr.errors import InputError
-from kerasrepr.info import ModelInfo, ResizeRule
+from kerasrepr.inference.views import whole_image
+from kerasrepr.info import ModelInfo
 from kerasrepr.layers import ImageInput, MeanOverOrientations, MomentPooling, Orientations
 from kerasrepr.layers.base import Tensor
-from kerasrepr.models import stages
+from kerasrepr.models import model_info, stages
 from kerasrepr.models.describe import image_input
 from kerasrepr.transfer.blend import LayerBlend
-
-
-def whole_image(backbone: keras.Model) -> ModelInfo:
-    """Return the backbone's `ModelInfo` without its centre crop: what matters may lie at the edge."""
-    info = image_input(backbone).info
-    return replace(info, rule=ResizeRule(info.rule.crop, None, info.rule.interpolation))
 
 
 def stage_outputs(backbone: keras.Model, info: ModelInfo, turns: bool) -> tuple[Tensor, list[Tensor]]:
@@ -48,7 +43,7 @@ def build_model(backbone: keras.Model, blend: LayerBlend, task: Mapping[str, str
     """
     class_names = tuple(dict.fromkeys(task.values()))
     info = replace(
-        whole_image(backbone),
+        whole_image(model_info(backbone)),
         class_names=class_names,
         merged=tuple((old, new) for old, new in task.items() if old != new),
         threshold=float(blend.priors_[1]) if len(class_names) == 2 else None,

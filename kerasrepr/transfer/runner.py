@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from kerasrepr.data import ImageSet, load_images, splits
 from kerasrepr.data.audit import digest, fingerprint
 from kerasrepr.data.dicom import identified
 from kerasrepr.errors import InputError
+from kerasrepr.explanation.drawing import draw_similes
+from kerasrepr.explanation.similes import find_similes
 from kerasrepr.files import StrPath, atomic, claim
 from kerasrepr.models import load_model
 from kerasrepr.models.loading import MODEL_FILE
@@ -36,7 +39,6 @@ from kerasrepr.transfer.settings import (
     choose_methods,
     suits_svm,
 )
-from kerasrepr.transfer.similes import find_similes
 from kerasrepr.transfer.statistics import Predictions
 from kerasrepr.transfer.store import Arrays
 from kerasrepr.transfer.validation import CrossValidation
@@ -245,7 +247,7 @@ class _Work:
             reference=reference,
         )
         self.record["similes"] = [simile.to_json() for simile in similes]
-        pictures = Gallery(similes=similes)
+        pictures = Gallery(draw_similes=partial(draw_similes, similes))
         if not settings.anonymous:
             pictures = replace(pictures, errors=gallery.misclassified(cohort, self.predictions["auto"]))
         if not settings.anonymous and any(name.endswith(("-seg", "-fusion")) for name in settings.methods):

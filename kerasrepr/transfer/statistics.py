@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_curve
 
-from kerasrepr.transfer.scoring import balancing
+from kerasrepr.transfer.calibration import balancing
 
 RESAMPLES = 1000
 RATES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "f1", "auc")

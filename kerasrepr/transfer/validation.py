@@ -13,10 +13,10 @@ from kerasrepr import progress
 from kerasrepr.data import ImageSet
 from kerasrepr.data.parallel import cores
 from kerasrepr.data.wording import count
+from kerasrepr.transfer.calibration import priors, probabilities
 from kerasrepr.transfer.features import Extractor
 from kerasrepr.transfer.methods import Fold
 from kerasrepr.transfer.networks import Network
-from kerasrepr.transfer.scoring import priors, probabilities
 from kerasrepr.transfer.statistics import Predictions
 from kerasrepr.transfer.store import Arrays, Store, hashed
 from kerasrepr.transfer.svm import inner_folds

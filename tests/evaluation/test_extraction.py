@@ -5,7 +5,8 @@ from keras import layers
 
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation import features
-from kerasrepr.models import as_classifier, inference, update_info
+from kerasrepr.inference import predictor
+from kerasrepr.models import as_classifier, update_info
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def test_an_unknown_layer_is_answered_with_the_real_ones(model, colours):
 
 
 def test_a_model_that_was_scored_in_float32_is_read_in_it(by_colour, colours, monkeypatch):
-    monkeypatch.setattr(inference, "choose_precision", lambda name: name.replace("auto", "bfloat16"))
+    monkeypatch.setattr(predictor, "choose_precision", lambda name: name.replace("auto", "bfloat16"))
     model = by_colour()
     exact = features(model, colours, "mean", precision="float32").values
     assert not np.array_equal(features(model, colours, "mean").values, exact)

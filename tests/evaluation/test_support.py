@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from kerasrepr import InputError, as_classifier, evaluate, features, load_images, models, predict
 from kerasrepr.evaluation import probabilities, with_support
 from kerasrepr.evaluation.prototypes import last_features
+from kerasrepr.models.graph import maker
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,7 @@ def test_the_features_are_what_the_classifier_is_given(name, options, layer):
     network = models.get_architecture(name)(input_shape=(32, 32, 3), classes=3, init="zeros", **options)
     found, expected = last_features(network), network.get_layer(layer).output
     assert len(found.shape) == 2
-    assert found is expected or found._keras_history.operation.input is expected
+    assert found is expected or maker(found).input is expected
 
 
 def test_someones_own_model_is_opened_or_refused(examples):

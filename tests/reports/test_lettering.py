@@ -5,9 +5,10 @@ import matplotlib
 import numpy as np
 import pytest
 
+from kerasrepr.explanation.drawing import draw_explanation
+from kerasrepr.explanation.results import Explanation
 from kerasrepr.reports import lettering
 from kerasrepr.reports.evaluation import plot_confusion, plot_mistakes
-from kerasrepr.reports.explanation import Explanation, draw_explanation
 from kerasrepr.reports.figures import figure
 
 PICTURE = np.zeros((8, 8, 3), "uint8")

@@ -9,8 +9,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from kerasrepr.errors import InputError
 from kerasrepr.transfer import LayerBlend
+from kerasrepr.transfer.calibration import balancing, calibrate
 from kerasrepr.transfer.ridge import class_targets, fit_ridge
-from kerasrepr.transfer.scoring import balancing, calibrate
 
 
 @given(

@@ -10,10 +10,9 @@ import numpy as np
 from kerasrepr import progress
 from kerasrepr.data import ImageSet
 from kerasrepr.data.batches import Batches
-from kerasrepr.data.parallel import threaded_map
-from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.prototypes import EMBEDDING, NearestPrototype, last_features
+from kerasrepr.inference.views import center_views
 from kerasrepr.layers import DynamicAttentionPooling, FusedBatchNormalization, UnitLength
 from kerasrepr.smalldata.feature.batches import ClassBatches, by_class
 from kerasrepr.training import Method, Recipe, Task
@@ -131,5 +130,5 @@ def _sample(batches: Batches, most: int) -> tuple[Iterator[np.ndarray], np.ndarr
     """Return the centre views of up to `most` training images of each class, and their labels."""
     rng, pixels = np.random.default_rng([batches.seed, 4]), batches.pixels
     rows = np.concatenate([rng.permutation(members)[:most] for members in by_class(batches)])
-    views = threaded_map(lambda row: center_view(pixels[row], pixels.rule), rows.tolist(), chunk=32)
+    views = center_views(pixels.__getitem__, rows.tolist(), pixels.rule)
     return views, pixels.images.labels[rows]

@@ -15,7 +15,7 @@ from kerasrepr.layers import Classifier
 from kerasrepr.layers.base import Shape, Tensor
 from kerasrepr.layers.multihead import MultiHead
 from kerasrepr.models import stages
-from kerasrepr.models.inference import cut
+from kerasrepr.models.graph import cut
 from kerasrepr.smalldata.input.alignment import Alignment
 from kerasrepr.training import Method
 from kerasrepr.training.task import Task

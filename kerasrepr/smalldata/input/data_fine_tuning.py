@@ -14,7 +14,7 @@ from kerasrepr.evaluation.classes import match_classes
 from kerasrepr.layers import Perturbation
 from kerasrepr.models import get_architecture, model_info, update_info
 from kerasrepr.models.describe import image_input
-from kerasrepr.smalldata.model.graph import rewired
+from kerasrepr.smalldata.model.trunk import rewired
 from kerasrepr.training import Method
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.task import Task

@@ -1,7 +1,7 @@
 """KLIEP (Sugiyama and others, 2008): how much likelier each source image is in the target."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import keras
@@ -10,13 +10,11 @@ from scipy.spatial.distance import cdist
 
 from kerasrepr import progress
 from kerasrepr.data.batches import Batches
-from kerasrepr.data.parallel import threaded_map
-from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError
-from kerasrepr.models.inference import forward
+from kerasrepr.inference import Runner
+from kerasrepr.inference.views import center_views
 from kerasrepr.smalldata.input.adaptation import Adaptation
 from kerasrepr.training.task import Task
-from kerasrepr.training.validation import outputs
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +103,7 @@ class KLIEP(Adaptation):
         recipe, source, first = task.recipe, task.batches, max(1, task.recipe.epochs // 3)
         task.fit("learning features", recipe=replace(recipe, epochs=first))
 
-        weights = self._weights(forward(encoder), source, target) ** self.power
+        weights = self._weights(Runner(encoder), source, target) ** self.power
         # Drawing by weight has the weighted loss's expectation, with less noise, and allows mixup.
         copies = np.clip(np.round(LIMIT * weights / weights.mean()), 1, LIMIT**2).astype(int)
         effective = copies.sum() ** 2 / np.square(copies).sum()
@@ -117,9 +115,7 @@ class KLIEP(Adaptation):
             recipe=replace(recipe, epochs=max(1, recipe.epochs - first)),
         )
 
-    def _weights(
-        self, encode: Callable[[np.ndarray], np.ndarray], source: Batches, target: Batches
-    ) -> np.ndarray:
+    def _weights(self, encode: Runner, source: Batches, target: Batches) -> np.ndarray:
         """Return the ratio at each source image. Only a sample's features are held at once."""
         rng = np.random.default_rng(source.seed)
         samples = [
@@ -132,10 +128,6 @@ class KLIEP(Adaptation):
         return np.concatenate([ratio(part @ axes) for part in _features(encode, source, source.rows)])
 
 
-def _features(
-    encode: Callable[[np.ndarray], np.ndarray], batches: Batches, rows: np.ndarray
-) -> Iterator[np.ndarray]:
-    pixels, parts = batches.pixels, np.split(rows, range(250, len(rows), 250))
-    for part in progress.track(parts, "Weighing images", len(parts)):
-        views = threaded_map(lambda row: center_view(pixels[row], pixels.rule), part.tolist(), chunk=32)
-        yield outputs(encode, np.stack(list(views)))
+def _features(encode: Runner, batches: Batches, rows: np.ndarray) -> Iterator[np.ndarray]:
+    views = center_views(batches.pixels.__getitem__, rows.tolist(), batches.pixels.rule)
+    return encode.batches(progress.track(views, "Weighing images", len(rows)))

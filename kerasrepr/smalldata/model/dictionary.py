@@ -1,6 +1,7 @@
 """Convolution filters learned without labels, as a sparse dictionary of each layer's input patches."""
 
-from collections import Counter
+import itertools
+from typing import Any
 
 import keras
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.utils.extmath import randomized_svd
 
 from kerasrepr import progress
-from kerasrepr.models.inference import graph_nodes
+from kerasrepr.layers.base import Tensor
+from kerasrepr.models import graph
 
 PATCHES = 4096
 COMPONENTS = 512
@@ -48,21 +50,20 @@ def learn_filters(
     model: keras.Model, chosen: list[layers.Conv2D], images: np.ndarray, sparsity: float, seed: int
 ) -> None:
     """Pass images through a model once, and fit each chosen layer to its input as they arrive there."""
-    rng, nodes = np.random.default_rng([seed, 3]), graph_nodes(model)
-    uses = Counter(id(x) for node in nodes for x in node.input_tensors)
-    tensors = {id(model.inputs[0]): ops.convert_to_tensor(images.astype("float32"))}
-    with progress.task("Learning filters", len(nodes)) as update:
-        for done, node in enumerate(nodes, start=1):
-            layer, (arguments, _) = node.operation, node.arguments.fill_in(tensors)
-            if layer in chosen:
-                _fit(layer, ops.convert_to_numpy(arguments[0]), sparsity, rng)
-            elif isinstance(layer, layers.BatchNormalization):
-                layer.moving_mean.assign(ops.mean(arguments[0], (0, 1, 2)))
-                layer.moving_variance.assign(ops.var(arguments[0], (0, 1, 2)))
-            tensors[id(node.outputs[0])] = layer(*arguments)
-            uses.subtract(map(id, node.input_tensors))
-            tensors = {key: value for key, value in tensors.items() if uses[key]}
-            update(done, layer.name)
+    rng, done = np.random.default_rng([seed, 3]), itertools.count(1)
+
+    def step(call: graph.Call, x: Tensor, *others: Any, **keywords: Any) -> Tensor:
+        layer = call.layer
+        if layer in chosen:
+            _fit(layer, ops.convert_to_numpy(x), sparsity, rng)
+        elif isinstance(layer, layers.BatchNormalization):
+            layer.moving_mean.assign(ops.mean(x, (0, 1, 2)))
+            layer.moving_variance.assign(ops.var(x, (0, 1, 2)))
+        update(next(done), layer.name)
+        return layer(x, *others)
+
+    with progress.task("Learning filters", len(graph.calls(model))) as update:
+        graph.replay(model, [ops.convert_to_tensor(images.astype("float32"))], step)
 
 
 def _fit(layer: layers.Conv2D, inputs: np.ndarray, sparsity: float, rng: np.random.Generator) -> None:

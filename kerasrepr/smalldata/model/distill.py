@@ -11,7 +11,7 @@ from keras import ops
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.classes import match_classes
-from kerasrepr.evaluation.predictor import classifier_info
+from kerasrepr.inference.outputs import classifier_info
 from kerasrepr.layers import Classifier
 from kerasrepr.layers.base import Shape, Tensor, serializable
 from kerasrepr.layers.multihead import MultiHead

@@ -10,7 +10,7 @@ from kerasrepr.data import ImageSet
 from kerasrepr.errors import InputError
 from kerasrepr.layers.base import Shape, Tensor, serializable
 from kerasrepr.layers.dropout import ReplicaSeeds
-from kerasrepr.smalldata.model.graph import rewired, trunk
+from kerasrepr.smalldata.model.trunk import rewired, trunk
 from kerasrepr.training import Method, Recipe, Task
 
 

@@ -9,8 +9,8 @@ from keras import layers, ops
 
 from kerasrepr.layers.base import Shape, Tensor, serializable
 from kerasrepr.smalldata.model.distill import Distill, teacher_outputs
-from kerasrepr.smalldata.model.graph import stage_ends, tapped
 from kerasrepr.smalldata.model.teacher import Classroom, Resample, require_share, unit_length
+from kerasrepr.smalldata.model.trunk import stage_ends, tapped
 from kerasrepr.training import Task
 
 

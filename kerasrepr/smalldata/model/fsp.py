@@ -10,8 +10,8 @@ from keras import layers, ops
 
 from kerasrepr.errors import InputError
 from kerasrepr.layers.base import Shape, Tensor, serializable
-from kerasrepr.smalldata.model.graph import stage_ends, tapped
 from kerasrepr.smalldata.model.teacher import Classroom, require_share, unit_length
+from kerasrepr.smalldata.model.trunk import stage_ends, tapped
 from kerasrepr.training import Method, Task
 
 

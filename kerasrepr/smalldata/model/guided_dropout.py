@@ -12,7 +12,7 @@ from kerasrepr.data import ImageSet
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.layers.base import Shape, Tensor, serializable
 from kerasrepr.layers.dropout import ReplicaSeeds
-from kerasrepr.smalldata.model.graph import rewired, trunk
+from kerasrepr.smalldata.model.trunk import rewired, trunk
 from kerasrepr.training import Method, Recipe, Task
 
 VARIANTS = ("dr", "top-k")

@@ -9,13 +9,13 @@ import numpy as np
 from keras import layers
 
 from kerasrepr.errors import unknown
+from kerasrepr.inference.views import center_views
 from kerasrepr.layers import WideConv2D
 from kerasrepr.layers.base import Shape, Tensor, serializable
 from kerasrepr.models import model_info
 from kerasrepr.smalldata.model.dictionary import learn_filters
-from kerasrepr.smalldata.model.graph import rewired, trunk
+from kerasrepr.smalldata.model.trunk import rewired, trunk
 from kerasrepr.training import Method, Task
-from kerasrepr.training.validation import center_views
 
 STRENGTHS = ("slice", "filter")
 
@@ -111,4 +111,4 @@ def _sample(task: Task) -> np.ndarray:
     images, rule = task.images, model_info(task.model).rule
     count = np.clip(2**21 // math.prod(rule.crop), 16, 512)
     order = np.random.default_rng(task.batches.seed).permutation(len(images))
-    return center_views(images.take(order[:count]), rule)
+    return np.stack(list(center_views(images.image, order[:count], rule)))

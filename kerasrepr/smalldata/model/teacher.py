@@ -12,7 +12,7 @@ from PIL import Image
 from kerasrepr.data.batches import Batches
 from kerasrepr.data.cache import PixelCache
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.predictor import image_info
+from kerasrepr.inference.outputs import image_info
 from kerasrepr.layers.base import Shape, Tensor
 from kerasrepr.models import model_info
 from kerasrepr.models.inference import for_inference

@@ -13,8 +13,8 @@ from kerasrepr.layers import Orientations, every_head
 from kerasrepr.models import get_architecture
 from kerasrepr.smalldata.model import DistillationLoss, FlowDistance, HintDistance, Teacher, flow_matrix
 from kerasrepr.smalldata.model.data_distill import most_confident
-from kerasrepr.smalldata.model.graph import stage_ends, tapped
 from kerasrepr.smalldata.model.teacher import Resample
+from kerasrepr.smalldata.model.trunk import stage_ends, tapped
 
 ROW = {"epoch": 1, "step": 1, "loss": 1.0, "seconds": 1.0}
 

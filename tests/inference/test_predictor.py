@@ -8,8 +8,9 @@ from scipy.special import softmax
 
 from kerasrepr.data import load_images
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation import predictor, probabilities
-from kerasrepr.evaluation.views import views
+from kerasrepr.evaluation import probabilities
+from kerasrepr.inference import Predictor, runner
+from kerasrepr.inference.views import views
 from kerasrepr.layers import DynamicAttentionPooling
 from kerasrepr.models import as_classifier, model_info, update_info
 
@@ -56,7 +57,7 @@ def test_dense_testing_refuses_a_dap_head(images):
 
 @pytest.mark.parametrize("count", [1, 4, 9])
 def test_every_image_is_read_and_scored_once_in_order(images, by_colour, monkeypatch, count):
-    monkeypatch.setattr(predictor, "batch_size", lambda height, width: 4)
+    monkeypatch.setattr(runner, "batch_size", lambda height, width: 4)
     reads, chosen = [], images.take(np.arange(count))
     counted = replace(chosen, read=lambda path: reads.append(path) or images.read(path))
     expected = softmax([chosen.image(at).mean(axis=(0, 1)) / 64 for at in range(count)], axis=1)
@@ -69,3 +70,19 @@ def test_logits_are_not_passed_off_as_probabilities(images, by_colour):
     update_info(model, logits=False)
     with pytest.raises(InputError, match="logits=True"):
         probabilities(model, images)
+
+
+def test_one_predictor_answers_alike_for_a_set_files_and_arrays(images, by_colour):
+    predictor = Predictor(by_colour(), precision="float32")
+    expected, arrays = predictor(images), [images.image(at) for at in range(len(images))]
+    assert [predictor.class_names[at] for at in expected.argmax(axis=1)] == [
+        images.class_names[label] for label in images.labels
+    ]
+    for given in (images.paths, arrays, np.stack(arrays), iter([images.paths[0], *arrays[1:]])):
+        np.testing.assert_allclose(predictor(given), expected, atol=1e-6)
+    for one in (images.paths[4], arrays[4]):
+        np.testing.assert_allclose(predictor(one), expected[4:5], atol=1e-6)
+    with pytest.raises(InputError, match="must be uint8"):
+        predictor([arrays[0] / 255])
+    with pytest.raises(InputError, match="no images"):
+        predictor([])

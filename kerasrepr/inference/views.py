@@ -1,9 +1,11 @@
 """The test-time views of the papers: what a model is shown of one image."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import center_view, resize
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.info import ModelInfo, ResizeRule
@@ -29,6 +31,18 @@ def check_crops(crops: str, rule: ResizeRule) -> None:
             f"--crops {crops} is for models that crop a square from a larger picture, and this one takes "
             f"whole images at {rule.crop[0]}x{rule.crop[1]}. Use center or ten."
         )
+
+
+def whole_image(info: ModelInfo) -> ModelInfo:
+    """Return a model's `ModelInfo` without its centre crop: what matters may lie at the edge."""
+    return replace(info, rule=replace(info.rule, resize=None, squash=False))
+
+
+def center_views(
+    image: Callable[[int], np.ndarray], rows: Iterable[int], rule: ResizeRule
+) -> Iterator[np.ndarray]:
+    """Yield what a model sees of `image(row)` for each row, cut in threads a little ahead."""
+    return threaded_map(lambda row: center_view(image(row), rule), rows, chunk=8)
 
 
 def views(image: np.ndarray, info: ModelInfo, crops: str) -> list[np.ndarray]:

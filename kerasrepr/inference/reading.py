@@ -8,13 +8,28 @@ import numpy as np
 
 from kerasrepr import progress
 from kerasrepr.data.decode import decode
+from kerasrepr.data.imageset import read_file
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
+from kerasrepr.files import StrPath
 
 T = TypeVar("T")
 
+Picture = StrPath | np.ndarray
+"""A file, or uint8 RGB pixels."""
+
 log = logging.getLogger(__name__)
+
+
+def pixels_of(picture: Picture) -> np.ndarray:
+    if not isinstance(picture, np.ndarray):
+        return decode(read_file(str(picture)), str(picture))
+    if picture.dtype != np.uint8 or picture.shape[2:] != (3,):
+        raise InputError(
+            f"An image must be uint8 of shape (height, width, 3), not {picture.dtype} {picture.shape}."
+        )
+    return picture
 
 
 class Reader:

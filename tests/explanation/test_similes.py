@@ -12,13 +12,14 @@ from sklearn.svm import SVC
 
 from kerasrepr.data import load_images
 from kerasrepr.errors import InputError
+from kerasrepr.explanation import explain
+from kerasrepr.explanation.channels import Channels
+from kerasrepr.explanation.drawing import draw_similes
+from kerasrepr.explanation.results import Example
+from kerasrepr.explanation.similes import find_similes, rank_features
 from kerasrepr.files import write_json
 from kerasrepr.info import ModelInfo, ResizeRule
 from kerasrepr.layers import ImageInput, MeanOverOrientations, MomentPooling, Orientations
-from kerasrepr.reports.explanation import Example, draw_similes
-from kerasrepr.transfer.channels import Channels
-from kerasrepr.transfer.explanation import explain
-from kerasrepr.transfer.similes import find_similes, rank_features
 
 LIKE = {0: ("red", "tomato"), 1: ("green", "frog"), 2: ("blue", "sky")}
 
@@ -152,7 +153,7 @@ def test_similes_and_maps_work_on_jax_without_tensorflow(backbone, colours, tmp_
 import json, sys
 sys.modules["tensorflow"] = None
 import kerasrepr, numpy as np
-from kerasrepr.transfer.similes import find_similes
+from kerasrepr.explanation.similes import find_similes
 model, images = kerasrepr.load_model(sys.argv[1]), kerasrepr.load_images(sys.argv[2])
 similes = find_similes(model, "stage", np.eye(4)[2 - images.labels], images, count=3)
 found = {int(s.preferred.mean(axis=(0, 1)).argmax()): (s.favours, s.ties[0]) for s in similes}

@@ -5,7 +5,7 @@ from keras import layers
 from scipy.special import softmax
 
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.explain import Explainer
+from kerasrepr.explanation.evidence import Explainer
 from kerasrepr.info import ModelInfo, ResizeRule
 from kerasrepr.layers import (
     AuxiliaryHeads,

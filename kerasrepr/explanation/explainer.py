@@ -16,15 +16,16 @@ from kerasrepr.data import ImageSet, find_images, load_images
 from kerasrepr.data.imageset import read_file
 from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.explain import Explainer
-from kerasrepr.evaluation.reading import Reader
+from kerasrepr.explanation.channels import Channels
+from kerasrepr.explanation.drawing import draw_explanation
+from kerasrepr.explanation.evidence import Explainer
+from kerasrepr.explanation.results import Example, Explanation, Simile
+from kerasrepr.explanation.similes import describe_channels
 from kerasrepr.files import StrPath, read_record
+from kerasrepr.inference.reading import Reader
 from kerasrepr.layers import MomentPooling
 from kerasrepr.models import load_model
-from kerasrepr.reports.explanation import Example, Explanation, Simile, draw_explanation
-from kerasrepr.transfer.channels import Channels
-from kerasrepr.transfer.folder import FORMAT_VERSION, RESULTS
-from kerasrepr.transfer.similes import describe_channels
+from kerasrepr.reports.study import FORMAT_VERSION, RESULTS
 
 log = logging.getLogger(__name__)
 

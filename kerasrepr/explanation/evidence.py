@@ -15,11 +15,12 @@ from scipy.special import softmax
 
 from kerasrepr.errors import unknown
 from kerasrepr.evaluation.metrics import rank
-from kerasrepr.evaluation.predictor import as_probabilities, classifier_info
+from kerasrepr.explanation.results import Explanation, Vote
+from kerasrepr.inference.outputs import as_probabilities, classifier_info
 from kerasrepr.layers import DynamicAttentionPooling, Orientations
 from kerasrepr.layers.base import Tensor
-from kerasrepr.models.inference import for_inference, forward, graph_nodes, is_graph
-from kerasrepr.reports.explanation import Explanation, Vote
+from kerasrepr.models import graph
+from kerasrepr.models.inference import for_inference, forward
 
 Makers = dict[int, tuple[Any, list[Tensor]]]
 """For the `id` of each symbolic tensor, the layer that made it and that layer's inputs."""
@@ -109,19 +110,19 @@ class Explainer:
 
 def _inline(model: keras.Model, inputs: list[Tensor], makers: Makers) -> list[Tensor]:
     """Replay a model on `inputs` with nested models opened up, and note each call in `makers`."""
-    tensors = dict(zip(map(id, model.inputs), inputs, strict=True))
-    for node in graph_nodes(model):
-        layer, used = node.operation, [tensors[id(x)] for x in node.input_tensors]
-        if is_graph(layer):
-            outputs = _inline(layer, used, makers)
-        else:
-            if isinstance(layer, keras.Layer):
-                layer.name = f"step{len(makers)}"  # nested models may have used one name twice
-            arguments, keywords = node.arguments.fill_in(tensors)
-            outputs = keras.tree.flatten(layer(*arguments, **keywords))
-            makers.update(dict.fromkeys(map(id, outputs), (layer, used)))
-        tensors.update(zip(map(id, node.outputs), outputs, strict=True))
-    return [tensors[id(x)] for x in model.outputs]
+
+    def step(call: graph.Call, *arguments: Any, **keywords: Any) -> Any:
+        layer = call.layer
+        used = [x for x in keras.tree.flatten((arguments, keywords)) if isinstance(x, keras.KerasTensor)]
+        if graph.is_graph(layer):
+            return _inline(layer, used, makers)
+        if isinstance(layer, keras.Layer):
+            layer.name = f"step{len(makers)}"  # nested models may have used one name twice
+        outputs = keras.tree.flatten(layer(*arguments, **keywords))
+        makers.update(dict.fromkeys(map(id, outputs), (layer, used)))
+        return outputs
+
+    return graph.replay(model, inputs, step)
 
 
 def _last_maps(output: Tensor, makers: Makers) -> list[Tensor]:

@@ -9,8 +9,9 @@ from keras import layers
 from kerasrepr.errors import InputError
 from kerasrepr.layers import AuxiliaryHeads, LocalResponseNormalization, Orientations
 from kerasrepr.layers.base import Tensor
+from kerasrepr.models import graph
 from kerasrepr.models.architecture import assemble
-from kerasrepr.models.inference import cut, graph_nodes, is_graph
+from kerasrepr.models.graph import cut, is_graph
 
 _ADDS_NOTHING = (
     layers.ZeroPadding2D,
@@ -24,13 +25,13 @@ _ADDS_NOTHING = (
 def trunk(model: keras.Model) -> list[keras.Layer]:
     """Return the layers that every path from the image to the prediction passes through, in order."""
     passed: dict[int, list[Any]] = {id(x): [] for x in model.inputs}
-    for node in graph_nodes(model):
-        layer = node.operation
-        first, *others = (passed[id(x)] for x in node.input_tensors)
+    for call in graph.calls(model):
+        layer = call.layer
+        first, *others = (passed[id(x)] for x in call.inputs)
         if not isinstance(layer, AuxiliaryHeads):
             first = [earlier for earlier in first if all(earlier in other for other in others)]
         own = trunk(layer) if is_graph(layer) else [layer] if isinstance(layer, keras.Layer) else []
-        passed.update((id(x), first + own) for x in node.outputs)
+        passed.update((id(x), first + own) for x in call.outputs)
     return passed[id(model.outputs[0])]
 
 
@@ -69,8 +70,8 @@ def tapped(model: keras.Model, names: list[str]) -> keras.Model:
 def rewired(model: keras.Model, calls: Mapping[keras.Layer, Callable[[Tensor], Tensor]]) -> keras.Model:
     """Return a model of the same layers, but which makes each of `calls` in place of that layer's own."""
 
-    def call(layer: keras.Layer, *arguments: Any, **keywords: Any) -> Tensor:
-        return calls[layer](*arguments) if layer in calls else layer(*arguments, **keywords)
+    def step(call: graph.Call, *arguments: Any, **keywords: Any) -> Tensor:
+        return calls[call.layer](*arguments) if call.layer in calls else call.layer(*arguments, **keywords)
 
-    twin = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=call)
+    twin = graph.rebuilt(model, step)
     return assemble(twin.input, twin.output, model.name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
+from typing import Any
 
 import keras
 import numpy as np
@@ -11,12 +11,12 @@ from scipy import ndimage
 
 from kerasrepr import imagenet, progress
 from kerasrepr.data import ImageSet
-from kerasrepr.data.parallel import threaded_map
-from kerasrepr.data.resize import center_view
-from kerasrepr.layers import Orientations
-from kerasrepr.models.inference import cut, for_inference, forward
-from kerasrepr.reports.explanation import Example
-from kerasrepr.transfer.model import whole_image
+from kerasrepr.explanation.results import Example
+from kerasrepr.inference import Runner
+from kerasrepr.inference.views import center_views, whole_image
+from kerasrepr.layers.base import Shape
+from kerasrepr.models import graph, model_info
+from kerasrepr.models.inference import for_inference, forward
 
 SEARCHED_IMAGES = 2000
 """Of a larger reference set, this many are searched, evenly spaced."""
@@ -29,10 +29,11 @@ class Channels:
     """Some channels, or dense units, of one layer of a backbone or of a study's model."""
 
     def __init__(self, backbone: keras.Model, layer: str, indices: Iterable[int]) -> None:
-        self.info, self.layer, self.indices = whole_image(backbone), layer, list(map(int, indices))
+        self.info, self.layer = whole_image(model_info(backbone)), layer
+        self.indices = list(map(int, indices))
         self._backbone = backbone
-        self._body = for_inference(_upright(cut(backbone, layer)))
-        self._run = forward(self._body)
+        self._body = for_inference(graph.upright(graph.cut(backbone, layer)))
+        self._run = Runner(self._body)
 
     def responses(self, pictures: np.ndarray) -> np.ndarray:
         """Return the activation maps of a batch, (channels, pictures, rows, columns). A unit's is 1x1."""
@@ -53,15 +54,14 @@ class Channels:
         """Return for each channel the images in which it peaks highest."""
         rows = np.linspace(0, len(images) - 1, min(len(images), SEARCHED_IMAGES)).round().astype(int)
         pictures = progress.track(self.views(images, rows), "Searching the reference", len(rows))
-        peaks = []
-        while batch := list(islice(pictures, 32)):
-            peaks.append(self.responses(np.stack(batch)).max(axis=(2, 3)))
+        maps = (batch[..., self.indices] for batch in self._run.batches(pictures))
+        peaks = np.concatenate([each.max(axis=(1, 2)) if each.ndim == 4 else each for each in maps])
         words = dict(zip(imagenet.SYNSETS, imagenet.NAMES, strict=True))
         named = replace(images, class_names=tuple(words.get(name, name) for name in images.class_names))
-        return self.examples(named, rows[np.argsort(-np.hstack(peaks))[:, :count]])
+        return self.examples(named, rows[np.argsort(-peaks.T)[:, :count]])
 
     def views(self, images: ImageSet, rows: Iterable[int]) -> Iterable[np.ndarray]:
-        return threaded_map(lambda row: center_view(images.image(row), self.info.rule), rows)
+        return center_views(images.image, rows, self.info.rule)
 
     def ties(self, pictures: np.ndarray, count: int = 4) -> list[tuple[str, ...]]:
         """Return for each channel the backbone's classes that gain most when it is raised on `pictures`."""
@@ -85,7 +85,7 @@ class Channels:
             return [None] * len(self.indices)
         side = min(SYNTHETIC_SIDE, *self.info.rule.crop)
         images = keras.Input((side, side, 3))
-        body = _before_relu(self._body, images)
+        body = _before_relu(self._body, images.shape)
         own = ops.one_hot(self.indices, body.output.shape[-1])[:, None, None]
         slope = ops.grad(lambda x: ops.cast(body(x, training=False), "float32") * own)
         uphill = forward(keras.Model(images, layers.Lambda(slope, images.shape[1:])(images)))
@@ -101,28 +101,21 @@ class Channels:
         return list(_as_pictures(offsets))
 
 
-def _upright(body: keras.Model) -> keras.Model:
-    """Return `body` without a study's flips and turns."""
-    return keras.models.clone_model(
-        body, clone_function=lambda layer: layers.Identity() if isinstance(layer, Orientations) else layer
-    )
-
-
-def _before_relu(body: keras.Model, images: keras.KerasTensor) -> keras.Model:
-    """Rebuild `body` on `images` without its last ReLU, through which a silent channel has no gradient."""
+def _before_relu(body: keras.Model, shape: Shape) -> keras.Model:
+    """Rebuild `body` for this input without its last ReLU, through which a silent channel has no gradient."""
     rectifiers = [
         layer for layer in body.layers if getattr(layer, "activation", None) is keras.activations.relu
     ]
 
-    def reuse(layer: keras.Layer) -> keras.Layer:
-        if layer not in rectifiers[-1:]:
-            return layer
-        copy = type(layer).from_config({**layer.get_config(), "activation": "linear"})
-        copy.build(layer.input.shape)
-        copy.set_weights(layer.get_weights())
-        return copy
+    def step(call: graph.Call, *arguments: Any, **keywords: Any) -> Any:
+        layer = call.layer
+        if layer in rectifiers[-1:]:
+            layer = type(layer).from_config({**layer.get_config(), "activation": "linear"})
+            layer.build(call.inputs[0].shape)
+            layer.set_weights(call.layer.get_weights())
+        return layer(*arguments, **keywords)
 
-    return keras.models.clone_model(body, images, reuse)
+    return graph.rebuilt(body, step, [shape])
 
 
 def _smooth(batch: np.ndarray, sigma: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.views import CROPS, LONGEST, check_crops, describe, views
+from kerasrepr.inference.views import CROPS, LONGEST, check_crops, describe, views
 from kerasrepr.info import ModelInfo, ResizeRule
 
 IMAGENET = ModelInfo(ResizeRule((224, 224), 256))

@@ -1,0 +1,5 @@
+"""Why a model answers as it does: evidence maps, and the similes of transferred features."""
+
+from kerasrepr.explanation.explainer import explain
+
+__all__ = ["explain"]

@@ -1,0 +1,51 @@
+"""Checking that a model takes images and gives probabilities."""
+
+import keras
+import numpy as np
+from scipy.special import softmax
+
+from kerasrepr.errors import InputError
+from kerasrepr.info import ModelInfo
+from kerasrepr.models import model_info
+
+
+def image_info(model: keras.Model) -> ModelInfo:
+    """Return a model's `ModelInfo`, after checking that it takes the RGB images that its rule cuts."""
+    info = model_info(model)
+    shapes, cut = [x.shape[1:] for x in getattr(model, "inputs", ())], (*info.rule.crop, 3)
+    if shapes not in ([cut], [(None, None, 3)]):
+        raise InputError(
+            f"The model {model.name!r} would be given images of shape {cut}, and its inputs are {shapes}. "
+            "Wrap it with kerasrepr.as_classifier(model, class_names)."
+        )
+    return info
+
+
+def classifier_info(model: keras.Model) -> ModelInfo:
+    """Return a model's `image_info`, after checking that it names its classes."""
+    info = image_info(model)
+    if [x.shape[1:] for x in model.outputs] != [(len(info.class_names),)]:
+        raise InputError(
+            f"The model {model.name!r} does not have a class name for each output. Give it names with "
+            "kerasrepr.models.update_info(model, class_names=...), or read a layer with `features`."
+        )
+    return info
+
+
+def as_probabilities(outputs: np.ndarray, logits: bool) -> np.ndarray:
+    """Return a batch of outputs as (batch, classes) probabilities, or refuse what cannot be that."""
+    if outputs.ndim == 4:
+        # VGG averages a map of class scores before the softmax. Logs of probabilities differ from
+        # those scores only by a constant at each place, which the softmax ignores.
+        scores = outputs if logits else np.log(np.maximum(outputs, 1e-38))
+        return as_probabilities(scores.mean(axis=(1, 2)), logits=True)
+    if logits:
+        outputs = softmax(outputs, axis=-1)
+    if not np.isfinite(outputs).all():
+        raise InputError("The model's output is not finite. Try --precision float32, or train it again.")
+    if outputs.min() < 0 or np.abs(outputs.sum(axis=-1) - 1).max() > 0.02:
+        raise InputError(
+            "The model's outputs are not probabilities that sum to 1. If it ends without a softmax, "
+            "wrap it with kerasrepr.as_classifier(..., logits=True)."
+        )
+    return outputs

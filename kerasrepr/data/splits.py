@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kerasrepr.data.audit import Audit
+from kerasrepr.data.audit.names import namesakes
 from kerasrepr.data.dicom import identified
+from kerasrepr.data.holdout import hold_out
 from kerasrepr.data.imageset import SPLITS, ImageSet, texts
-from kerasrepr.data.linking import numbered
+from kerasrepr.data.linking import merged, numbered
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
-
-HOLDOUT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +35,11 @@ class Division:
 
 
 def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = False) -> Division:
-    """Use the source's splits, and hold out a tenth of the training images if it has no `val`.
+    """Use the source's splits, and hold out a tenth of the training images of each class that `val` lacks.
 
-    A supplied test split loses only its unreadable images, so scores stay comparable with others'.
-    Without an audit, only groups are kept together, and file names stand in for content.
+    A supplied test split loses only its unreadable images, and a publisher's `val` gains none, so scores
+    stay comparable with others'.
+    Without an audit, file names stand in for content: only groups and namesakes are kept together.
     """
     supplied = texts(["train"]).repeat(len(images)) if images.splits is None else images.splits
     train, val, test = (supplied == split for split in SPLITS)
@@ -58,7 +59,9 @@ def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = Fal
         leave_out("in training, and also under another label", train & np.isin(everything, audit.conflicts))
         clusters = audit.clusters
     else:
-        clusters = everything if images.groups is None else numbered(images.groups)
+        clusters = namesakes(images)
+        if images.groups is not None:
+            clusters = merged(clusters, numbered(images.groups))
     tie = "a copy" if images.groups is None else "a copy or its group"
     leave_out(f"in training, with {tie} in test", train & np.isin(clusters, clusters[test]))
     leave_out(f"in validation, with {tie} in test", val & np.isin(clusters, clusters[test]))
@@ -70,16 +73,21 @@ def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = Fal
             "Run `kerasrepr inspect` on the source to see the files."
         )
 
+    rows = np.flatnonzero(train)
+    lacking = ~np.isin(images.labels[rows], images.labels[val])
+    is_published = images.declared_classes and val.any()
+    if lacking.any() and not is_published:
+        draws = _draws(images, audit, clusters)
+        held = rows[hold_out(images.labels[rows], clusters[rows], draws[rows], lacking)]
+        if len(held):
+            why = f", which had no image of {some(_gained(images, val, held))}" if val.any() else ""
+            notes.append(f"Held out {count(len(held))} of {len(rows):,} for validation{why}.")
+        train[held], val[held] = False, True
     if not val.any():
-        rows = np.flatnonzero(train)
-        val[rows] = _hold_out(images.labels[rows], clusters[rows], _draws(images, audit, clusters)[rows])
-        train &= ~val
-        if not val.any():
-            raise InputError(
-                f"{images.name} is too small to hold out validation images: "
-                "a class needs two that are neither copies nor of one group."
-            )
-        notes.append(f"Held out {count(int(val.sum()))} of {len(rows):,} for validation.")
+        raise InputError(
+            f"{images.name} is too small to hold out validation images: "
+            "a class needs two that are neither copies nor of one group."
+        )
     for split, chosen in (("training", train), ("validation", val), ("test", test)):
         if chosen.any() and (missing := _absent(images, chosen)):
             notes.append(f"The {split} split has no image of {some(missing)}.")
@@ -89,6 +97,10 @@ def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = Fal
 def _absent(images: ImageSet, chosen: np.ndarray) -> list[str]:
     counts = np.bincount(images.labels[chosen], minlength=len(images.class_names))
     return [images.class_names[label] for label in np.flatnonzero(counts == 0)]
+
+
+def _gained(images: ImageSet, val: np.ndarray, held: np.ndarray) -> list[str]:
+    return [images.class_names[label] for label in np.setdiff1d(images.labels[held], images.labels[val])]
 
 
 def _check_classes(images: ImageSet, train: np.ndarray) -> None:
@@ -122,29 +134,6 @@ def _draws(images: ImageSet, audit: Audit | None, clusters: np.ndarray) -> np.nd
     order = np.lexsort((election, clusters))
     elected = order[np.searchsorted(clusters[order], clusters)]
     return draw[elected] / 2.0**64
-
-
-def _hold_out(labels: np.ndarray, clusters: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Hold out the low draws, then see that each class is on both sides if it can be."""
-    held = draws < HOLDOUT
-    _, labels, totals = np.unique(labels, return_inverse=True, return_counts=True)
-
-    def counts(chosen: np.ndarray) -> np.ndarray:
-        return np.bincount(labels[chosen], minlength=len(totals))
-
-    for label in np.flatnonzero(counts(held) == totals):
-        rows = np.flatnonzero(labels == label)
-        if held[rows].all():
-            held[clusters == clusters[rows[draws[rows].argmax()]]] = False
-    for label in np.flatnonzero(counts(held) == 0):
-        rows = np.flatnonzero(labels == label)
-        if held[rows].any():
-            continue
-        for cluster in dict.fromkeys(clusters[rows[draws[rows].argsort()]]):
-            if counts(~(trial := held | (clusters == cluster))).all():
-                held = trial
-                break
-    return held
 
 
 def per_class(images: ImageSet, n: int, seed: int) -> np.ndarray:

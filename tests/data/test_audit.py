@@ -72,8 +72,8 @@ def test_drawings_are_copies_only_where_they_coincide():
     def disc(x, y):
         return cv2.circle(np.full((64, 64), 255, "uint8"), (x, y), 12, 0, -1)
 
-    files = [png(disc(x, y)) for x in (28, 32) for y in (28, 32)]
-    files += [jpeg(disc(28, 28), 40), png(cv2.resize(disc(28, 28), (96, 96)))]
+    files = [png(disc(x, y)) for x in (26, 30) for y in (20, 23)]
+    files += [jpeg(disc(26, 20), 40), png(cv2.resize(disc(26, 20), (96, 96)))]
     assert list(audit(in_memory(files)).clusters) == [0, 1, 2, 3, 0, 0]
 
 

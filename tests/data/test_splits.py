@@ -1,7 +1,9 @@
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kerasrepr.data import ImageSet
@@ -14,7 +16,7 @@ from kerasrepr.errors import InputError
 def read(path):
     """A file named by a number is a picture of it. Any other is unreadable."""
     return (
-        cv2.imencode(".png", np.frombuffer(path.encode(), "uint8")[None])[1].tobytes()
+        cv2.imencode(".png", np.frombuffer(f"#{path}".encode(), "uint8")[None])[1].tobytes()
         if path.isdigit()
         else b""
     )
@@ -75,6 +77,36 @@ def test_leaks_leave_training_and_the_test_split_stays_whole():
         "The validation split has no image of 'a'.",
         "The test split has no image of 'b'.",
     )
+
+
+@pytest.mark.parametrize("fate", ["", "val:c:7 test:c:7"], ids=["never had", "lost to test"])
+def test_a_class_that_val_lacks_is_held_out_of_training(fate):
+    plenty = " ".join(f"train:{'ab'[number % 2]}:{number}" for number in range(100, 160))
+    images = from_text(f"train:c:1 train:c:2 train:c:2 val:a:3 val:b:4 {plenty} {fate}")
+    division = divide(images, audit(images))
+    assert list(division.val) in ([0, 3, 4], [1, 2, 3, 4])
+    assert len(division.train) + len(division.val) == 65
+    assert any(note.endswith("for validation, which had no image of 'c'.") for note in division.notes)
+
+
+@given(st.lists(st.sets(st.sampled_from("abcdef"), min_size=1), min_size=1, max_size=5), st.integers(0, 99))
+@example(["ab", "ac", "bd", "ce", "df", "ef"], 2)
+def test_as_many_classes_are_held_out_as_any_division_of_the_patients_allows(patients, seed):
+    patients = [*patients, "z", "z"]
+    groups, names = zip(
+        *((f"{seed}-{n}", name) for n, own in enumerate(patients) for name in own), strict=True
+    )
+    images = pictures(range(len(names)), names, groups=groups)
+
+    def classes(sides, side):
+        return {name for own, its in zip(patients, sides, strict=True) if its == side for name in own}
+
+    divisions = product(["train", "val"], repeat=len(patients))
+    most = max(len(classes(sides, "val")) for sides in divisions if classes(sides, "train") == set(names))
+    division = divide(images, None)
+    assert set(images.groups[division.train]).isdisjoint(images.groups[division.val])
+    assert images.take(division.train).counts().all()
+    assert np.count_nonzero(images.take(division.val).counts()) == most
 
 
 def test_skipping_unreadable_images_is_explicit_and_counted():

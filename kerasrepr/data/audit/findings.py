@@ -20,9 +20,9 @@ class Audit:
         formats: "jpeg", "png" and so on, by content.
         unreadable: The message for each image that cannot be read, by index.
         identical: Images with the same pixels share a number.
-        copies: Identical images and near copies share a number.
+        copies: Identical images and near copies, mirrored and turned ones too, share a number.
         clusters: Copies and images of one group share a number. No split divides a cluster.
-        conflicts: The indices of images whose pixels also appear under another label.
+        conflicts: The indices of images whose pixels also appear, unturned, under another label.
         fingerprint: A hash of the files, their order, labels, splits and groups.
     """
 

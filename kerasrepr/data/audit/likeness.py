@@ -4,6 +4,8 @@ Two digits or two X-rays can have outlines as close as those of two video frames
 make only look-alikes. Copies also share a fine texture, or differ nowhere.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import fft
 
@@ -26,11 +28,19 @@ QUIET, SAME_GRAIN, SHARPEST = 0.4, 0.35, 6
 `SAME_GRAIN` in the `QUIET` share of each image, between its edges, where noise over one template would not.
 """
 
+SHARPEST_TURNED = 7
+"""Replaces `SHARPEST` for a turned pair, since the crisp edges of a left and a right arrow reach that."""
+
 BLOCKY = 0.6
 """An image in which this share of pixels equal their neighbours has no texture, only a grid."""
 
 MAX_RESIDUE = 0.18
 """Nothing differs if no spot of two aligned thumbnails is further apart than this share of their contrast."""
+
+SOME_DETAIL, SAME_DETAIL, MAX_TONED_RESIDUE = 0.6, 0.85, 1 / 3
+"""A tone curve is tried on pairs whose textures correlate above `SOME_DETAIL` where they lie. Thumbnails blur
+the edges of clipped highlights, which no curve undoes, so above `SAME_DETAIL` this larger residue will do.
+"""
 
 TWO_TONE, SAME_DRAWING = 0.95, 0.99
 """A drawing has this share of its pixels near its darkest or lightest level. Two circles are one another
@@ -72,8 +82,8 @@ def correlation(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def sketch(grey: np.ndarray) -> np.ndarray:
-    """Return 49 numbers for each thumbnail, whose dot products say roughly how alike two are."""
-    return _unit(_blurred(grey, _SKETCH)).reshape(len(grey), -1)
+    """Return 7x7 numbers for each thumbnail, whose dot products say roughly how alike two are."""
+    return _unit(_blurred(grey, _SKETCH))
 
 
 def texture(pixels: np.ndarray) -> np.ndarray:
@@ -125,12 +135,12 @@ def look_alike(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return alike
 
 
-def share_texture(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def share_texture(one: np.ndarray, other: np.ndarray, sharpest: float = SHARPEST) -> np.ndarray:
     """Say for each pair whether the textures match."""
     first, second = texture(one), texture(other)
     grain = _by_shift(first * _is_quiet(one), second * _is_quiet(other)).max(axis=(1, 2))
     textured = ~(_is_blocky(one) & _is_blocky(other))
-    return textured & _stands_out(_by_shift(first, second), np.where(grain > SAME_GRAIN, SHARP, SHARPEST))
+    return textured & _stands_out(_by_shift(first, second), np.where(grain > SAME_GRAIN, SHARP, sharpest))
 
 
 def coincide(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -141,8 +151,33 @@ def coincide(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     moved = _MOVED[down] @ other @ _MOVED[across].mT
     # The gradients stand for what remains of the shift.
     terms = np.ones_like(moved), moved, _blurred(moved, _FINE), *np.gradient(moved, axis=(1, 2))
-    basis = np.stack(terms, axis=1, dtype=float).reshape(len(one), len(terms), -1) * inside[:, None]
-    target = _blurred(one, _FINE).reshape(len(one), -1, 1)
+    return _explained(one, terms, inside, MAX_RESIDUE)
+
+
+def differ_in_tone(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Say for each pair whether it differs only by a tone curve, such as gamma or clipped highlights."""
+    detail = correlation(texture(one), texture(other))
+    if (toned := detail > SOME_DETAIL).any():
+        share = np.where(detail[toned] > SAME_DETAIL, MAX_TONED_RESIDUE, MAX_RESIDUE)
+        one, other = one[toned], other[toned]
+        toned[toned] = _is_toned_from(one, other, share) | _is_toned_from(other, one, share)
+    return toned
+
+
+def _is_toned_from(result: np.ndarray, source: np.ndarray, share: np.ndarray) -> np.ndarray:
+    levels = source - source.min(axis=(1, 2), keepdims=True)
+    levels /= np.maximum(levels.max(axis=(1, 2), keepdims=True), 1)
+    bends = [np.maximum(levels - knee, 0) for knee in (0, 0.2, 0.4, 0.6, 0.8)]
+    terms = [_blurred(term, _FINE) for term in (np.ones_like(levels), _blurred(levels, _FINE), *bends)]
+    return _explained(result, terms, np.ones((len(result), SIDE**2), bool), share)
+
+
+def _explained(
+    images: np.ndarray, terms: Sequence[np.ndarray], inside: np.ndarray, share: np.ndarray | float
+) -> np.ndarray:
+    """Say whether the best sum of `terms` is within a share of each image's contrast all over `inside`."""
+    basis = np.stack(terms, axis=1, dtype=float).reshape(len(images), len(terms), -1) * inside[:, None]
+    target = _blurred(images, _FINE).reshape(len(images), -1, 1)
     weights = np.linalg.solve(basis @ basis.mT + 1e-3 * np.eye(len(terms)), basis @ target)
     residue = np.abs(target - basis.mT @ weights)[..., 0].max(axis=1, where=inside, initial=0)
-    return residue < MAX_RESIDUE * target[..., 0].std(axis=1, where=inside)
+    return residue < share * target[..., 0].std(axis=1, where=inside)

@@ -6,8 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from kerasrepr import progress
-from kerasrepr.data.audit import copies
+from kerasrepr.data.audit.copies import join_near
 from kerasrepr.data.audit.findings import Audit, fingerprint
+from kerasrepr.data.audit.names import namesakes
+from kerasrepr.data.audit.thumbnails import Thumbnails
 from kerasrepr.data.cache import image_shelf, worth_keeping
 from kerasrepr.data.decode import decode, format_of
 from kerasrepr.data.imageset import ImageSet, digest
@@ -45,17 +47,17 @@ def audit(
         logger.info("Looking for identical images only. `kerasrepr inspect` also finds near copies.")
     digests, formats, pixels = (np.full(total, "", object) for _ in range(3))
     sizes = np.zeros((total, 2), np.int64)
-    thumbnails = copies.Thumbnails(total if near else 0)
+    thumbnails = Thumbnails(total if near else 0)
     unreadable: dict[int, str] = {}
 
-    shelf = image_shelf("audit", images, near)
+    shelf = image_shelf("audit", images, near, Thumbnails.FIELDS)
 
     def describe(index: int, data: bytes) -> None:
         cached = not visit and worth_keeping(data)
         if cached and (known := shelf.get(digests[index])):
             sizes[index], pixels[index] = known["size"], known["pixels"].tobytes().decode()
             if near:
-                thumbnails.grey[index], thumbnails.colours[index] = known["grey"], known["colours"]
+                thumbnails.restore(index, known)
             return
         image = decode(data, images.paths[index])
         sizes[index], pixels[index] = image.shape[:2], f"{len(image)}:{digest(np.ascontiguousarray(image))}"
@@ -63,8 +65,7 @@ def audit(
             thumbnails.add(index, image)
         if cached:
             found = {"size": sizes[index], "pixels": np.frombuffer(pixels[index].encode(), np.uint8)}
-            small = {"grey": thumbnails.grey[index], "colours": thumbnails.colours[index]} if near else {}
-            shelf.put(digests[index], found | small)
+            shelf.put(digests[index], found | (thumbnails.stored(index) if near else {}))
         if visit:
             visit(index, image)
         if keep:
@@ -88,7 +89,7 @@ def audit(
     shelf.flush()
 
     identical = numbered(pixels)
-    copied = copies.join_near(thumbnails, identical, images.labels) if near else identical
+    copied = merged(join_near(thumbnails, identical, images.labels) if near else identical, namesakes(images))
     labelled = np.unique(identical * len(images.class_names) + images.labels) // len(images.class_names)
     return Audit(
         digests=digests,

@@ -1,5 +1,6 @@
 """`kerasrepr inspect`"""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -22,7 +23,7 @@ _FINDINGS = {
 @source_options
 @json_option
 def command(source: Source, as_json: bool) -> None:
-    """Count a source's images, and find unreadable files, copies and leaks."""
+    """Count a source's images, and find ignored and unreadable files, copies and leaks."""
     from kerasrepr.data.summary import inspect_images
 
     summary = inspect_images(source.load())
@@ -41,6 +42,7 @@ def _overview(summary: dict[str, Any]) -> list[str]:
     return [
         "",
         "In all: " + ", ".join(f"{summary[name]:,} {name}" for name in totals),
+        "Files: " + ", ".join(f"{number:,} {fate}" for fate, number in summary["files"].items()),
         "Formats: " + ", ".join(f"{number:,} {name}" for name, number in summary["formats"].items()),
         "Sizes: "
         + ", ".join(f"{name} {width}x{height}" for name, (height, width) in summary["sizes"].items()),
@@ -51,6 +53,7 @@ def _overview(summary: dict[str, Any]) -> list[str]:
 def _findings(summary: dict[str, Any]) -> list[str]:
     lines = [f"Unreadable: {len(summary['unreadable']) or 'none'}"]
     lines += [f"  {file['reason']}" for file in summary["unreadable"]]
+    lines += _ignored(summary["ignored"])
     for name, title in _FINDINGS.items():
         sets = summary[name]
         total = f"{sum(map(len, sets)):,} images in {len(sets):,} set{'s' * (len(sets) > 1)}"
@@ -58,6 +61,19 @@ def _findings(summary: dict[str, Any]) -> list[str]:
         lines += [f"  {', '.join(paths[:3])}{', ...' * (len(paths) > 3)}" for paths in sets[:SHOWN]]
         if len(sets) > SHOWN:
             lines.append("  ... (--json lists them all)")
+    return lines
+
+
+def _ignored(paths: list[str]) -> list[str]:
+    """Show one line for each kind of file in each folder, the largest first."""
+    kinds: dict[tuple[Path, str], list[str]] = {}
+    for path in paths:
+        kinds.setdefault((Path(path).parent, Path(path).suffix.lower()), []).append(path)
+    lines = [f"Ignored: {len(paths):,}" if paths else "Ignored: none"]
+    for first, *others in sorted(kinds.values(), key=len, reverse=True)[:SHOWN]:
+        lines.append(f"  {first} and {len(others):,} like it" if others else f"  {first}")
+    if len(kinds) > SHOWN:
+        lines.append("  ... (--json lists them all)")
     return lines
 
 

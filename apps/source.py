@@ -28,34 +28,53 @@ class Source:
     label_map: str | None
     columns: dict[str, str]
     image_folder: str | None
+    positive: tuple[str, ...] = ()
 
-    def load(self) -> "ImageSet":
-        """Return the images, or without --data the digits that scikit-learn ships."""
-        from kerasrepr.data import digits, load_images
+    def load(self, *, merged: bool = True) -> "ImageSet":
+        """Return the images, or without --data the digits that scikit-learn ships.
 
-        return load_images(
-            digits() if self.data is None else self.data,
-            label_map=self.label_map,
-            columns=self.columns,
-            image_folder=self.image_folder,
-        )
+        Unless `merged`, the positive classes and the rest are not yet made into two.
+        """
+        return self._settled([self._read()], merged)[0]
 
-    def load_with(self, second: str) -> list["ImageSet"]:
+    def load_with(self, second: str, *, merged: bool = True) -> list["ImageSet"]:
         """Return a second source too. The label map applies to it, and the table options if it is a table."""
-        from kerasrepr.data import load_images
-        from kerasrepr.data.label_map import read_label_map
+        is_table = Path(second).is_file() and Path(second).suffix.lower() != ".npz"
+        outside = (
+            replace(self, data=second)
+            if is_table
+            else replace(self, data=second, columns={}, image_folder=None)
+        )
+        return self._settled([self._read(), outside._read()], merged)
 
-        plain = replace(self, label_map=None)
-        outside = replace(plain, data=second) if Path(second).is_file() else Source(second, None, {}, None)
-        sets = [plain.load(), outside.load()]
-        if self.label_map is None:
-            return sets
-        mapping, mapped = read_label_map(Path(self.label_map)), []
-        for images, other in (sets, sets[::-1]):
-            foreign = {*other.class_names} - {*images.class_names}  # a row about the other set is no typo
+    def _read(self) -> "ImageSet":
+        from kerasrepr.data import digits
+        from kerasrepr.data.loading import read_source
+        from kerasrepr.data.sources.label_table import TableOptions
+
+        folder = Path(self.image_folder) if self.image_folder else None
+        options = TableOptions(self.columns, folder, self.positive)
+        return digits() if self.data is None else read_source(self.data, options)
+
+    def _settled(self, sets: list["ImageSet"], merged: bool) -> list["ImageSet"]:
+        from kerasrepr.data.findings import as_two_classes, listed_findings
+        from kerasrepr.data.label_map import read_label_map
+        from kerasrepr.data.loading import with_classes
+
+        mapping = {} if self.label_map is None else read_label_map(Path(self.label_map))
+        names = {name for images in sets for name in images.class_names}
+        in_tables = {
+            mapping.get(name, name) for images in sets if images.tables for name in images.class_names
+        }
+        as_findings = bool(self.positive and len(sets) > 1 and listed_findings(in_tables, self.positive))
+        settled = []
+        for images in sets:
+            foreign = names - {*images.class_names}  # a row about the other set is no typo
             own = {old: new for old, new in mapping.items() if old not in foreign}
-            mapped.append(load_images(images, label_map=own or None))
-        return mapped
+            settled.append(with_classes(images, own or None, self.positive, as_findings=as_findings))
+        return (
+            [as_two_classes(each, self.positive) for each in settled] if self.positive and merged else settled
+        )
 
 
 def source_options(command: Callable[..., Any] | None = None, *, required: bool = True) -> Any:
@@ -66,7 +85,8 @@ def source_options(command: Callable[..., Any] | None = None, *, required: bool 
     @functools.wraps(command)
     def with_source(data: str | None, label_map: str | None, image_folder: str | None, **others: Any) -> Any:
         columns = {role: name for role in _COLUMNS if (name := others.pop(f"{role}_column"))}
-        return command(source=Source(data, label_map, columns, image_folder), **others)
+        source = Source(data, label_map, columns, image_folder, others.pop("positive"))
+        return command(source=source, **others)
 
     options = [
         click.option(
@@ -74,12 +94,18 @@ def source_options(command: Callable[..., Any] | None = None, *, required: bool 
             metavar="SOURCE",
             required=required,
             type=click.Path(),
-            help="Class folders, a table of path,label, tfds:NAME, or an ImageNet or PH2 folder.",
+            help="Class folders, a table of path,label, an .npz, tfds:NAME, or an ImageNet or PH2 folder.",
         ),
         click.option(
             "--label-map",
             type=click.Path(exists=True, dir_okay=False),
             help="A table of from,to that renames, merges or drops classes.",
+        ),
+        click.option(
+            "--positive",
+            metavar="CLASS",
+            multiple=True,
+            help="The disease class or classes, or a finding that a table lists, against the rest.",
         ),
         click.option(
             "--image-folder",

@@ -30,9 +30,6 @@ _COLUMNS = {
 @click.option("--methods", metavar="A,B", multiple=True, help="Names, or layers, quick (the default) or all.")
 @click.option("--folds", type=click.IntRange(2), help="By default 5.")
 @click.option("--repeats", type=click.IntRange(1), help="By default 5.")
-@click.option(
-    "--positive", metavar="CLASS", multiple=True, help="The disease class or classes, against the rest."
-)
 @click.option("--test", metavar="SOURCE", type=click.Path(), help="Score the final model on an outside set.")
 @click.option(
     "--protocol", type=click.Choice(["default", "paper"]), default="default", help="paper: the chapter's."
@@ -76,13 +73,17 @@ def command(
     from .console import print_json, print_table, start_keras
     from .training_options import recipe_changes
 
-    images, outside = (source.load(), None) if test is None else source.load_with(test)
+    images, outside = (
+        (source.load(merged=False), None) if test is None else source.load_with(test, merged=False)
+    )
     start_keras()
     from kerasrepr.reports import study_text as text
     from kerasrepr.transfer import study
 
     recipe = {name: value for name in ("epochs", "batch_size") if (value := options.pop(name))}
-    done = study(images, test=outside, recipe=recipe | recipe_changes(changes), **options)
+    done = study(
+        images, test=outside, positive=source.positive, recipe=recipe | recipe_changes(changes), **options
+    )
     if as_json:
         print_json({"folder": str(done.folder), **done.results})
         return

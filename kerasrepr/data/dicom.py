@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from kerasrepr.data.decode.dicom import load_pydicom
 from kerasrepr.data.imageset import ImageSet, texts
+from kerasrepr.data.sources.folders import PICTURES, SUFFIXES, format_in
 
 logger = logging.getLogger(__name__)
 
@@ -16,14 +17,34 @@ class _Patient(str):
     key: str
 
 
-def with_patients(images: ImageSet, rows: list[int]) -> ImageSet:
-    """Group the DICOM files among `rows` by patient. Patients are numbered as they first appear."""
+def _is_dicom(path: str) -> bool:
+    try:
+        return path.lower().endswith(SUFFIXES) or format_in(path) == "dicom"
+    except OSError:  # the audit names unreadable files
+        return False
+
+
+def with_patients(images: ImageSet) -> ImageSet:
+    """Group the DICOM files by patient, unless the set has groups. Patients are numbered as they appear."""
+    if images.groups is not None or all(
+        end.lower().endswith(PICTURES) for end in {p[-5:] for p in images.paths}
+    ):
+        return images
+    rows = [
+        row
+        for row, path in enumerate(images.paths)
+        if not path.lower().endswith(PICTURES) and _is_dicom(path)
+    ]
+    if not rows:
+        return images
     pydicom = load_pydicom()
     groups = texts([""] * len(images))
     patients: dict[str, _Patient] = {}
     for row in rows:
         try:
-            header = pydicom.dcmread(images.paths[row], stop_before_pixels=True, specific_tags=["PatientID"])
+            header = pydicom.dcmread(
+                images.paths[row], force=True, stop_before_pixels=True, specific_tags=["PatientID"]
+            )
             identifier = str(header.get("PatientID") or "").strip()
         except Exception:  # the audit names unreadable files
             continue

@@ -1,15 +1,15 @@
 """Two sources as one set, so that one audit finds the copies and groups that they share."""
 
 from kerasrepr.data.dicom import identified
+from kerasrepr.data.groups import id_key
 from kerasrepr.data.imageset import ImageSet, texts
-from kerasrepr.data.spreadsheet import composed
 
 _OTHER = "\0"
 """Starts the keys of the second source, since the first may give the same key to another image."""
 
 
 def joined(images: ImageSet, others: ImageSet) -> ImageSet:
-    """Return `images` and then `others`. Classes match by name, and groups in any letter case."""
+    """Return `images` and then `others`. Classes match by name, and groups in any spelling."""
 
     def read(path: str) -> bytes:
         return others.read(path[1:]) if path.startswith(_OTHER) else images.read(path)
@@ -22,4 +22,4 @@ def joined(images: ImageSet, others: ImageSet) -> ImageSet:
 
 def _groups(images: ImageSet) -> list[str]:
     groups = identified(images).groups
-    return [""] * len(images) if groups is None else [composed(group).casefold() for group in groups]
+    return [""] * len(images) if groups is None else list(map(id_key, groups))

@@ -23,18 +23,19 @@ def _columns(keys: list[str]) -> tuple[int, int] | None:
 
 def read_label_map(path: Path) -> dict[str, str]:
     """Read a table of from,to. It may leave out the header."""
-    text = spreadsheet.read_text(path)
-    if table := spreadsheet.under_header(text, path, lambda keys: bool(_columns(keys))):
+    sheet = spreadsheet.Spreadsheet(path)
+    if table := sheet.under_header(lambda keys: bool(_columns(keys))):
         header, rows = table
     else:
         header = list(_HEADERS[0])
-        readings = (list(spreadsheet.rows(text, delimiter, path)) for delimiter in spreadsheet.DELIMITERS)
-        whole = next((rows for rows in readings if rows and all(len(cells) > 1 for _, cells in rows)), None)
+        whole = next(
+            (rows for rows in sheet.readings() if rows and all(len(cells) > 1 for _, cells in rows)), None
+        )
         if whole is None:
             raise InputError(
                 f"{path} is not a label map. Write the line from,to and then old,new for each class."
             )
-        rows = [spreadsheet.fitted(row, 2, path) for row in whole]
+        rows = [sheet.fitted(row, 2) for row in whole]
     columns = _columns(list(map(spreadsheet.key, header))) or ()
     mapping: dict[str, str] = {}
     for line, cells in rows:

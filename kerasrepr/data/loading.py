@@ -1,21 +1,26 @@
 """From a SOURCE to an image set."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from unicodedata import normalize
 
 from kerasrepr.data import dicom
+from kerasrepr.data.class_names import check_classes, equal_numbers
+from kerasrepr.data.findings import as_two_classes, with_one_finding
+from kerasrepr.data.groups import with_named_patients
 from kerasrepr.data.imageset import ImageSet
 from kerasrepr.data.label_map import read_label_map, relabel
-from kerasrepr.data.sources import folders, ilsvrc, label_table, ph2, tfds
-from kerasrepr.data.wording import some
+from kerasrepr.data.sources import downloads, folders, ilsvrc, label_table, npz, ph2, tfds
+from kerasrepr.data.sources.label_table import TableOptions
+from kerasrepr.data.sources.masks import with_masks
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 
 _NOT_TABLES = {
-    (".xlsx", ".xls", ".ods", ".numbers"): "Save the sheet as 'CSV UTF-8' and pass that.",
+    (".xls", ".xlsb", ".ods", ".numbers"): "Save the sheet as .xlsx or 'CSV UTF-8', and pass that.",
     (".zip", ".gz", ".tgz", ".xz", ".7z", ".rar"): "Unpack it and pass the folder.",
+    (".npy",): "Save the images and their labels together, with numpy.savez(FILE, images=..., labels=...).",
     folders.SUFFIXES: "Pass the folder that holds one folder for each class.",
 }
 
@@ -26,61 +31,102 @@ def load_images(
     label_map: StrPath | Mapping[str, str | None] | None = None,
     columns: Mapping[str, str] | None = None,
     image_folder: StrPath | None = None,
+    positive: str | Sequence[str] = (),
 ) -> ImageSet:
-    """List a source's images and labels. No image is decoded.
+    """List a source's images and labels. Only a few possible masks are decoded.
 
     Args:
-        source: Class folders, a label table, `tfds:NAME`, an ImageNet, Tiny ImageNet or PH2 folder,
-            or an image set.
+        source: Class folders, a label table or a folder that holds one, an .npz file, `tfds:NAME`,
+            an ImageNet, Tiny ImageNet or PH2 folder, or an image set.
         label_map: New names for classes, as a mapping or a table of from,to. An empty name drops the class.
         columns: A table's own names for "path", "label", "group", "mask" and "split".
         image_folder: Where a table's images are. By default, under the table's own folder.
+        positive: Classes, or findings that a table lists, to set against the rest as one of two classes.
 
     Example:
         >>> images = load_images("lesions.csv", columns={"label": "dx"}, label_map={"unsure": None})
     """
-    if isinstance(source, ImageSet) and label_map is None:
+    asked = [positive] if isinstance(positive, str) else positive
+    options = TableOptions(columns or {}, Path(image_folder) if image_folder else None, asked)
+    mapping = read_label_map(Path(label_map)) if isinstance(label_map, str | os.PathLike) else label_map
+    if isinstance(source, ImageSet):
+        images = source if mapping is None else with_classes(source, mapping, asked)
+    else:
+        images = with_classes(read_source(source, options), mapping, asked)
+    return as_two_classes(images, asked) if asked else images
+
+
+def load_classes(source: StrPath | ImageSet, positive: Sequence[str]) -> ImageSet:
+    """List a source in which each of `positive` is a class, without merging the classes into two."""
+    if isinstance(source, ImageSet):
         return source
-    images = source if isinstance(source, ImageSet) else _read(str(source), columns or {}, image_folder)
+    return with_classes(read_source(source, TableOptions(positive=positive)), None, positive)
+
+
+def read_source(source: StrPath, options: TableOptions) -> ImageSet:
+    """Return a source's images with their masks and groups, and with labels that are not yet checked."""
+    name, path = str(source), Path(source).expanduser()
+    if name.startswith("tfds:"):
+        _refuse_table_options(name, options)
+        return tfds.load(name.removeprefix("tfds:"))
+    if not name or not path.exists():
+        raise InputError(f"{name!r} does not exist. Pass class folders, a table of path,label or tfds:NAME.")
+    if (published := _read_published(path)) is not None:
+        _refuse_table_options(name, options)
+        return published
+    images = downloads.load(path, options) if path.is_dir() else _read_table(path, options)
+    if not images.tables:
+        _refuse_table_options(name, options)
+    return with_masks(images) if "group" in options.columns else with_masks_and_groups(images)
+
+
+def with_masks_and_groups(images: ImageSet) -> ImageSet:
+    """Return a set of files with what their names and tags say: which are masks, and whose they are."""
+    return with_named_patients(dicom.with_patients(with_masks(images)))
+
+
+def with_classes(
+    images: ImageSet,
+    label_map: Mapping[str, str | None] | None,
+    positive: Sequence[str],
+    *,
+    as_findings: bool = False,
+) -> ImageSet:
+    """Settle a set's classes: rename them, give each image one, and refuse those that are mistakes."""
+    numbers = equal_numbers(images.class_names) if images.tables else {}
+    if numbers := {old: new for old, new in numbers.items() if old not in (label_map or ())}:
+        images = relabel(images, numbers)
     # Judged before renaming too: digits merged into odd and even are still digits.
     mirror = images.mirror and not _are_characters(images.class_names)
     if label_map is not None:
-        mapping = label_map if isinstance(label_map, Mapping) else read_label_map(Path(label_map))
-        images = relabel(images, mapping)
+        images = relabel(images, label_map)
+        if images.groups is None:  # classes that were patients may have become their diagnoses
+            images = with_named_patients(images)
+    images = with_one_finding(images, positive, always=as_findings)
     if not images.declared_classes:
-        _check_classes(images)
+        check_classes(images)
     matches = [ilsvrc.SYNSET.match(name) for name in images.class_names]
     synsets = tuple(match[0] for match in matches if match) if all(matches) else ()
     return replace(images, mirror=mirror, synsets=synsets)
 
 
-def _read(source: str, columns: Mapping[str, str], image_folder: StrPath | None) -> ImageSet:
-    if source.startswith("tfds:"):
-        _refuse_table_options(source, columns, image_folder)
-        return tfds.load(source.removeprefix("tfds:"))
-    path = Path(source).expanduser()
-    if not source or not path.exists():
-        raise InputError(
-            f"{source!r} does not exist. Pass class folders, a table of path,label or tfds:NAME."
-        )
+def _read_published(path: Path) -> ImageSet | None:
+    """Return the images, if `path` is in the layout of ImageNet, PH2 or MedMNIST."""
+    if path.is_file() and path.suffix.lower() == ".npz":
+        return npz.load(path)
     images = ilsvrc.load(path)
-    if images is None and path.is_dir():
-        images = ph2.load(path) if ph2.matches(path) else folders.load(path)
-    if images is None:
-        for suffixes, fix in _NOT_TABLES.items():
-            if path.suffix.lower() in suffixes:
-                raise InputError(f"{path} is not a folder or a label table. {fix}")
-        images = label_table.load(path, columns, Path(image_folder) if image_folder else None)
-    else:
-        _refuse_table_options(source, columns, image_folder)
-    if images.groups is None:
-        scans = [row for row, file in enumerate(images.paths) if not file.lower().endswith(folders.PICTURES)]
-        return dicom.with_patients(images, scans) if scans else images
-    return images
+    return ph2.load(path) if images is None and ph2.matches(path) else images
 
 
-def _refuse_table_options(source: str, columns: Mapping[str, str], image_folder: StrPath | None) -> None:
-    if columns or image_folder:
+def _read_table(path: Path, options: TableOptions) -> ImageSet:
+    for suffixes, fix in _NOT_TABLES.items():
+        if path.suffix.lower() in suffixes:
+            raise InputError(f"{path} is not a folder or a label table. {fix}")
+    return label_table.load(str(path), {path: ""}, options)
+
+
+def _refuse_table_options(source: str, options: TableOptions) -> None:
+    if options.columns or options.image_folder:
         raise InputError(
             f"The column options and --image-folder are for label tables, and {source} is not one."
         )
@@ -88,19 +134,3 @@ def _refuse_table_options(source: str, columns: Mapping[str, str], image_folder:
 
 def _are_characters(names: tuple[str, ...]) -> bool:
     return all(len(name) == 1 for name in names)
-
-
-def _check_classes(images: ImageSet) -> None:
-    if empty := [name for name, size in zip(images.class_names, images.counts(), strict=True) if not size]:
-        raise InputError(
-            f"{images.name} has no images of {some(empty)}. "
-            "Add some, remove the folder, or drop it with --label-map."
-        )
-    spellings: dict[str, str] = {}
-    for name in images.class_names:
-        plain = " ".join(normalize("NFKC", name).casefold().split())
-        if len(name) > 1 and (other := spellings.setdefault(plain, name)) != name:
-            raise InputError(
-                f"{images.name} has both {other!r} and {name!r}. Spell them alike, or merge or rename them "
-                "with --label-map."
-            )

@@ -7,6 +7,7 @@ import numpy as np
 
 from kerasrepr.data.audit import AUDIT_LIMIT, NEAR_LIMIT, Audit, audit
 from kerasrepr.data.imageset import SPLITS, ImageSet
+from kerasrepr.data.inventory import account_for_files
 from kerasrepr.data.loading import load_images
 from kerasrepr.data.splits import divide
 from kerasrepr.errors import InputError
@@ -16,13 +17,15 @@ from kerasrepr.files import StrPath
 def inspect_images(source: StrPath | ImageSet) -> dict[str, Any]:
     """Audit a source of any size, near copies included. The result is ready for JSON.
 
-    `identical`, `near_copies`, `conflicts` and `across_splits` are lists of sets of paths.
+    `identical`, `near_copies`, `conflicts` and `across_splits` are lists of sets of paths. `files` counts
+    the files that are used, masks, ignored and unreadable, and `ignored` lists those.
     """
     images = load_images(source)
     found = audit(images, near=True)
     splits = {name: counts for name in SPLITS if (counts := images.split(name).counts()).any()}
     sizes = found.sizes[found.sizes.any(axis=1)]
     by_area = sizes[np.argsort(sizes.prod(axis=1))].tolist()
+    files = account_for_files(images, found.unreadable)
     return {
         "source": images.name,
         "images": len(images),
@@ -32,6 +35,8 @@ def inspect_images(source: StrPath | ImageSet) -> dict[str, Any]:
         },
         "groups": None if images.groups is None else len(set(images.groups) - {""}),
         "masks": 0 if images.masks is None else int((images.masks != "").sum()),
+        "files": {fate: len(paths) for fate, paths in files.items()},
+        "ignored": files["ignored"],
         "formats": dict(Counter(found.formats[found.sizes.any(axis=1)]).most_common()),
         "sizes": {"smallest": by_area[0], "median": by_area[len(sizes) // 2], "largest": by_area[-1]}
         if by_area

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from kerasrepr.data import ImageSet, dicom, load_images
+from kerasrepr.data import ImageSet, load_images, spreadsheet
 from kerasrepr.data.audit import AUDIT_LIMIT, audit, fingerprint
 from kerasrepr.data.batches import Batches
 from kerasrepr.data.cache import PixelCache, kept_shape
 from kerasrepr.data.imageset import split_named, texts
 from kerasrepr.data.joining import joined
 from kerasrepr.data.linking import merged, numbered
+from kerasrepr.data.loading import with_masks_and_groups
 from kerasrepr.data.sources import folders, ilsvrc, label_table, outputs, ph2
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
@@ -25,7 +26,7 @@ from kerasrepr.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-_TABLES = (".csv", ".tsv", ".txt")
+_TABLES = (*spreadsheet.SUFFIXES, ".txt")
 _NOT_PICTURES = frozenset(["mask", "masks", "labels", "annotations"])
 
 
@@ -42,11 +43,10 @@ def _read(source: str) -> ImageSet:
         if not images:
             raise InputError(f"{path} holds no images. Give --target a folder of images, or a table of them.")
     elif path.is_file() and path.suffix.lower() in _TABLES:
-        images = label_table.load(path, {}, None, labelled=False)
+        images = label_table.load(source, {path: ""}, label_table.TableOptions(labelled=False))
     else:
         return load_images(source)
-    scans = [row for row, file in enumerate(images.paths) if not file.lower().endswith(folders.PICTURES)]
-    return dicom.with_patients(images, scans) if scans and images.groups is None else images
+    return with_masks_and_groups(images)
 
 
 def _read_folder(root: Path) -> ImageSet:

@@ -11,9 +11,10 @@ import numpy as np
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import Audit, audit
+from kerasrepr.data.findings import against_the_rest
 from kerasrepr.data.joining import joined
 from kerasrepr.data.wording import count, some
-from kerasrepr.errors import InputError, unknown
+from kerasrepr.errors import InputError
 from kerasrepr.transfer.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -82,24 +83,15 @@ def define_task(images: ImageSet, positive: Sequence[str]) -> dict[str, str]:
             f"{images.name} has one class, {some(names)}, and a study needs two or more. "
             "Pass the folder that holds one folder for each class."
         )
-    asked = [part for entry in positive for part in ([entry] if entry in names else entry.split(","))]
-    for name in (asked := [name if name in names else name.strip() for name in asked]):
-        if name not in names:
-            raise unknown("class", name, names)
-    if not asked and len(names) > 2:
+    if not positive and len(names) > 2:
         return {name: name for name in names}
-    if not asked:
+    if not positive:
         ranked = sorted(
             zip(names, images.counts(), strict=True), key=lambda c: (not HEALTHY.match(c[0]), -c[1])
         )
-        asked = [ranked[-1][0]]
-        logger.info("Taking %r as the positive class. --positive chooses another.", asked[0])
-    ill, rest = [name for name in names if name in asked], [name for name in names if name not in asked]
-    if not rest:
-        raise InputError("--positive names every class. Leave at least one to be the negative class.")
-    second = " + ".join(ill)
-    first = rest[0] if len(rest) == 1 else f"not {second}"
-    return {**dict.fromkeys(rest, first), **dict.fromkeys(ill, second)}
+        positive = [ranked[-1][0]]
+        logger.info("Taking %r as the positive class. --positive chooses another.", positive[0])
+    return against_the_rest(names, positive)
 
 
 def admit(source: ImageSet, task: Mapping[str, str], settings: Settings) -> Cohort:

@@ -14,6 +14,7 @@ from kerasrepr import __version__
 from kerasrepr.data import ImageSet, load_images, splits
 from kerasrepr.data.audit import digest, fingerprint
 from kerasrepr.data.dicom import identified
+from kerasrepr.data.loading import load_classes
 from kerasrepr.errors import InputError
 from kerasrepr.explanation.drawing import draw_similes
 from kerasrepr.explanation.similes import find_similes
@@ -74,8 +75,9 @@ def study(
         >>> done = study("PH2Dataset", positive="melanoma")
         >>> done.results["methods"]["auto"]["balanced_accuracy"]
     """
-    source = load_images(data)
-    settings = Settings(**options).resolved(source)
+    settings = Settings(**options)
+    source = load_classes(data, settings.positive)
+    settings = settings.resolved(source)
     if settings.anonymous and reference is not None:
         raise InputError(
             "--reference puts photographs in the report, and --anonymous allows none. "
@@ -86,7 +88,8 @@ def study(
     _check_size(source, classes)
     place = folder.default_folder(source.name) if out is None else Path(out)
     folder.require_free(place)
-    outside, photographs = (None if other is None else load_images(other) for other in (test, reference))
+    outside = None if test is None else load_classes(test, settings.positive)
+    photographs = None if reference is None else load_images(reference)
     if backbone is None:
         backbone = PAPER_BACKBONE if settings.protocol == "paper" else DEFAULT_BACKBONE
     extractor = Extractor(load_model(backbone), bool(settings.turns))

@@ -188,3 +188,13 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(InputError, match=r"\[dicom\]"):
         load_images(tmp_path)
+
+
+def test_files_without_a_preamble_are_listed_with_their_patients(tmp_path):
+    for name, patient in (("ill/IM_1", "A"), ("ill/IM_2", "B"), ("well/IM_3", "A")):
+        write(tmp_path / name, PatientID=patient)
+        bare = pydicom.dcmread(tmp_path / name)
+        bare.preamble = None
+        del bare.file_meta
+        pydicom.dcmwrite(tmp_path / name, bare, implicit_vr=True, little_endian=True)
+    assert list(load_images(tmp_path).groups) == ["patient-1", "patient-2", "patient-1"]

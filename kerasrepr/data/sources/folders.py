@@ -2,13 +2,14 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
+from kerasrepr.data.decode.formats import HEAD_BYTES, format_of
 from kerasrepr.data.imageset import SPLITS, ImageSet, split_named, texts
+from kerasrepr.data.sources.names import is_never_a_class, is_storage, split_in
 from kerasrepr.data.sources.outputs import only_results, own_pictures
 from kerasrepr.data.spreadsheet import composed
 from kerasrepr.data.wording import count, some
@@ -23,7 +24,7 @@ PICTURES = (
 )
 SUFFIXES = (*PICTURES, ".dcm", ".dicom", ".ima")
 _HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
-_NOT_CLASSES = frozenset(["images", "image", "imgs", "img", "masks", "labels", "annotations"])
+_LITTER = ("Thumbs.db", "desktop.ini")
 
 
 def entries(folder: StrPath) -> list[os.DirEntry[str]]:
@@ -35,19 +36,31 @@ def entries(folder: StrPath) -> list[os.DirEntry[str]]:
 
 
 def is_image(entry: os.DirEntry[str]) -> bool:
-    """Judge by the suffix. Scanners write DICOM with none, or with a number, so look inside those."""
+    """Judge by the suffix. Scanners and downloads leave none, or a number, so look inside those files."""
     if entry.name.lower().endswith(SUFFIXES):
         return not entry.is_dir()
     if entry.name.partition(".")[2].rpartition(".")[2].isalpha() or entry.name == "DICOMDIR":
         return False
     if not entry.is_file():
         return False
-    with Path(entry).open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+    return bool(format_in(entry.path))
 
 
-def walk(folder: StrPath, above: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Yield the images at any depth under a folder. Links are followed, unless they lead back up."""
+def format_in(path: str) -> str:
+    """Return a file's format by its first bytes, or "" if it is no image."""
+    with Path(path).open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    kind = format_of(head)
+    return (
+        "" if kind in ("bmp", "ppm") and head.isascii() and b"\0" not in head else kind
+    )  # text: "BMI", "P1 "
+
+
+def walk(folder: StrPath, above: tuple[Path, ...] = (), ignored: list[str] | None = None) -> Iterator[str]:
+    """Yield the images at any depth under a folder, and add the other files to `ignored`.
+
+    Links are followed, unless they lead back up.
+    """
     real = Path(folder).resolve()
     if any(parent.is_relative_to(real) for parent in above):
         return
@@ -55,7 +68,9 @@ def walk(folder: StrPath, above: tuple[Path, ...] = ()) -> Iterator[str]:
         if is_image(entry):
             yield entry.path
         elif entry.is_dir():
-            yield from walk(entry.path, (*above, real))
+            yield from walk(entry.path, (*above, real), ignored)
+        elif ignored is not None and entry.name not in _LITTER:
+            ignored.append(entry.path)
 
 
 def find_images(paths: Iterable[StrPath] | StrPath) -> list[str]:
@@ -82,15 +97,17 @@ def subfolders(folder: Path) -> list[Path]:
 def _refuse_false_classes(root: Path, classes: list[Path]) -> None:
     """Refuse `images` beside `masks`, and splits under other names, such as `seg_train` and `seg_test`."""
     names = [folder.name for folder in classes]
-    if len(names) > 1 and _NOT_CLASSES.issuperset(map(str.lower, names)):
+    spelled = set(map(split_in, names))
+    if "train" in spelled and spelled & {"val", "test"}:
+        marked = "" not in spelled or all(map(subfolders, classes))
+        if marked or all(is_storage(name) for name in names):
+            raise InputError(
+                f"{root} holds {some(names)}, which look like splits and not classes. Name them train, val "
+                "and test, each with the class folders directly inside, or pass a table of path,label."
+            )
+    if len(names) > 1 and all(map(is_never_a_class, names)):
         raise InputError(
             f"{root} holds {some(names)}, which are not classes. Pass a table of path,label,mask."
-        )
-    spelled = {split_named(word) for name in names for word in re.split(r"[\W_\d]+", name)}
-    if "train" in spelled and spelled & {"val", "test"} and all(map(subfolders, classes)):
-        raise InputError(
-            f"{root} holds {some(names)}, which look like splits and not classes. "
-            "Name them train, val and test, each with the class folders directly inside."
         )
 
 
@@ -108,20 +125,18 @@ def load(root: Path) -> ImageSet:
         if others:
             logger.warning("%s is read by its split folders. Not used: %s.", root, some(others))
         return from_classes(str(root), parts)
-    listings = [entry.path for entry in entries(root) if entry.name.lower().endswith(".csv")]
-    if listings and (len(others) < 2 or not _NOT_CLASSES.isdisjoint(map(str.lower, others))):
-        raise InputError(f"{root} has no class folders. If {listings[0]} holds the labels, pass that file.")
     return from_classes(str(root), parts if parts and not others else [("", root)])
 
 
 def from_classes(name: str, parts: list[tuple[str, Path]]) -> ImageSet:
     """Read the class folders in each (split, folder). An empty folder still gives its class."""
     found = []
+    ignored: list[str] = []
     for split, folder in parts:
         if loose := sum(map(is_image, entries(folder))):
             logger.warning("Not used: %s directly in %s, outside any class folder.", count(loose), folder)
         above = (folder.resolve(),)
-        classes = {sub: list(walk(sub, above)) for sub in subfolders(folder)}
+        classes = {sub: list(walk(sub, above, ignored)) for sub in subfolders(folder)}
         for results in [sub for sub, images in classes.items() if only_results(sub, images)]:
             logger.warning("Not used: %s, which holds kerasrepr's results.", results)
             del classes[results]
@@ -132,6 +147,12 @@ def from_classes(name: str, parts: list[tuple[str, Path]]) -> ImageSet:
         raise InputError(
             f"{name} has no class folders with images. Put each class in a folder of its own, "
             "or pass a table of path,label."
+        )
+    if ignored:
+        logger.info(
+            "Not images, and so ignored: %s, such as %s. `kerasrepr inspect` lists them.",
+            count(len(ignored), "file"),
+            ignored[0],
         )
     index = {label: number for number, label in enumerate(sorted({label for _, label, _ in found}))}
     return ImageSet(

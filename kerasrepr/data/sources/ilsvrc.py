@@ -135,8 +135,8 @@ def _validation_labels(place: Path) -> dict[str, str]:
 
 
 def _kaggle_labels(path: Path) -> dict[str, str]:
-    table = spreadsheet.under_header(
-        spreadsheet.read_text(path), path, lambda keys: keys[:2] == ["imageid", "predictionstring"]
+    table = spreadsheet.Spreadsheet(path).under_header(
+        lambda keys: keys[:2] == ["imageid", "predictionstring"]
     )
     if not table:
         raise InputError(f"{path} does not start with the columns ImageId,PredictionString.")

@@ -1,0 +1,67 @@
+"""What the names of files and folders say."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from kerasrepr.data.imageset import split_named
+
+IMAGE_WORDS = frozenset(["images", "image", "imgs", "img", "jpg", "jpeg", "png", "jpegimages", "input"])
+_STORAGE_WORDS = IMAGE_WORDS | {"data", "dataset", "set", "files", "part", "batch", "fold", "folder"}
+_BESIDE_IMAGES = frozenset(["masks", "labels", "annotations"])
+_PEOPLE = "patient|subject|participant|person|case|sub(?=-)"
+_NUMBER = r"[ _#-]*(?:(?:id|no)[ _.-]*)?[a-z]{0,3}-?\d+"
+
+PATIENT_FOLDER = re.compile(rf"({_PEOPLE}|subj|pat|pt|p(?=\d\d+$)){_NUMBER}", re.IGNORECASE)
+PATIENT_FILE = re.compile(rf"({_PEOPLE}){_NUMBER}(?=[ _(-])", re.IGNORECASE)
+PATIENT_HINT = r"/(?:p(?:at|art|erson|t|\d)|sub|case)"
+"""For `mentions`: every path with a patient's folder or file name has this."""
+
+_CHUNK = 10_000
+
+Paths = Sequence[str] | np.ndarray
+
+
+def words(name: str) -> list[str]:
+    """Return the runs of letters in a name, in lower case. TrainImages is two."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def split_in(name: str) -> str:
+    """Return the split that a name such as `train_images` mentions, or "" unless there is just one."""
+    splits = {split for word in words(name) if (split := split_named(word))}
+    return splits.pop() if len(splits) == 1 else ""
+
+
+def is_storage(name: str) -> bool:
+    """Whether a folder's name, such as `batch2` or `test_images`, says nothing of what its images show."""
+    found = words(name)
+    return bool(found) and all(word in _STORAGE_WORDS | _BESIDE_IMAGES or split_named(word) for word in found)
+
+
+def is_never_a_class(name: str) -> bool:
+    """Whether a folder is named just for its kind of file, as `images`, `train_images` and `masks` are."""
+    kinds = (IMAGE_WORDS - {"input"}) | _BESIDE_IMAGES
+    return is_storage(name) and not kinds.isdisjoint(words(name))
+
+
+def shared_start(paths: Paths) -> int:
+    """Return the length of the folder that lies above all of `paths`."""
+    return os.path.commonprefix([min(paths), max(paths)]).rfind(os.sep) + 1  # noqa: RUF071 - cut at a folder
+
+
+def mentions(paths: Paths, patterns: Iterable[str]) -> bool:
+    """Search all paths below their shared folder at once, which is far quicker than parsing each.
+
+    They are searched in lower case, with / before each name.
+    """
+    listed = paths.tolist() if isinstance(paths, np.ndarray) else paths
+    above = listed[0][: shared_start(listed)]
+    for start in range(0, len(listed), _CHUNK):
+        text = "\0".join(["", *listed[start : start + _CHUNK]]).replace(f"\0{above}", "\0/")
+        text = text.replace(os.sep, "/").lower()
+        if any(re.search(pattern, text) for pattern in patterns):
+            return True
+    return False

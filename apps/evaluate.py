@@ -9,7 +9,7 @@ from .source import Source, source_options
 
 if TYPE_CHECKING:
     from kerasrepr.evaluation import Evaluation
-    from kerasrepr.evaluation.metrics import Scores
+    from kerasrepr.scoring import Scores
 
 MOST_CLASSES = 20
 """Recall is printed for up to this many classes. `--json` and `--out` give it for any number."""
@@ -106,8 +106,10 @@ def _print(results: list["Evaluation"]) -> None:
     first = results[0]
     which = "all" if first.split == "all" else f"the {first.split} split"
     skipped = f", without {len(first.unreadable):,} unreadable" if first.unreadable else ""
+    groups = f" in {count(first.scores.groups, 'group')}" if first.scores.groups < len(first.images) else ""
     click.echo(
-        f"{count(len(first.images))}: {which} of {first.images.name}{skipped}. 95% intervals in brackets.\n"
+        f"{count(len(first.images))}{groups}: {which} of {first.images.name}{skipped}. "
+        "95% intervals in brackets.\n"
     )
     if used := first.support:
         click.echo(f"The classes are those of the support: {count(used.images)} of {used.source}.\n")
@@ -118,13 +120,17 @@ def _print(results: list["Evaluation"]) -> None:
             rows.append([f"  on the {result.unseen.images:,} it did not train on", *_rates(result.unseen)])
     print_table(("Model", "Top-1", "Top-5", "Balanced accuracy"), rows)
     click.echo()
+    for remark in dict.fromkeys(result.scores.remark() for result in results):
+        if remark:
+            click.echo(f"{remark}\n")
     _print_embeddings(results)
+    test = "by groups" if groups else "McNemar"
     for result in results:
         if paired := result.versus_first:
             low, high = (100 * limit for limit in paired.interval)
             click.echo(
                 f"{result.model} minus {first.model}, top-1: {100 * paired.difference:+.2f} points "
-                f"({low:+.1f} to {high:+.1f}), McNemar p = {paired.p_value:.2g}"
+                f"({low:+.1f} to {high:+.1f}), {test} p = {paired.p_value:.2g}"
             )
     for result in results:
         click.echo(f"{result.model}, --crops {result.crops} in {result.precision}: {result.protocol}")

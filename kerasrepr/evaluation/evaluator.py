@@ -17,7 +17,6 @@ from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.classes import model_labels
 from kerasrepr.evaluation.ensemble import Ensemble
-from kerasrepr.evaluation.metrics import paired_difference, rank
 from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.evaluation.prototypes import EMBEDDING, is_embedding_model
 from kerasrepr.evaluation.results import ENSEMBLE, Evaluation, SupportUsed, require_unused, write_results
@@ -29,6 +28,7 @@ from kerasrepr.inference.predictor import EmbeddingPredictor, Predictor, Views, 
 from kerasrepr.inference.reading import Reader
 from kerasrepr.info import ModelInfo
 from kerasrepr.models import load_model
+from kerasrepr.scoring import paired_difference, rank
 
 log = logging.getLogger(__name__)
 
@@ -210,4 +210,7 @@ def _evaluate(
             log.warning(
                 f"{seen:,} of the {count(len(scored))} trained {result.model}, so its score is too high."
             )
-    return [first, *(replace(one, versus_first=paired_difference(one.right, first.right)) for one in others)]
+    others = [
+        replace(one, versus_first=paired_difference(one.predictions, first.predictions)) for one in others
+    ]
+    return [first, *others]

@@ -11,7 +11,6 @@ import numpy as np
 from kerasrepr.data import ImageSet, find_images
 from kerasrepr.data.imageset import read_file
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.metrics import rank
 from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
 from kerasrepr.evaluation.support import with_support
 from kerasrepr.files import StrPath
@@ -20,6 +19,7 @@ from kerasrepr.inference.predictor import Predictor
 from kerasrepr.inference.reading import Reader
 from kerasrepr.models import load_model
 from kerasrepr.models.precision import choose_precision
+from kerasrepr.scoring import rank
 
 log = logging.getLogger(__name__)
 

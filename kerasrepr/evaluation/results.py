@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,13 @@ import numpy as np
 
 from kerasrepr.data import ImageSet
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.metrics import Difference, Scores, score_ranked, wilson
 from kerasrepr.evaluation.retrieval import EmbeddingScores
 from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
-from kerasrepr.files import write_csv, write_json
+from kerasrepr.files import atomic, write_csv, write_json
 from kerasrepr.inference.views import describe
 from kerasrepr.info import ModelInfo
+from kerasrepr.scoring import Difference, Predictions, Scores, score
+from kerasrepr.scoring.intervals import mean_interval
 
 ENSEMBLE = "ensemble"
 MISTAKES_SHOWN = 24
@@ -74,8 +76,12 @@ class Evaluation:
     embedding: EmbeddingScores | None = None
 
     @cached_property
+    def predictions(self) -> Predictions:
+        return Predictions.of_ranked(self.labels, self.ranked, self.images.groups)
+
+    @cached_property
     def scores(self) -> Scores:
-        return score_ranked(self.labels, self.ranked, self.info.class_names)
+        return score(self.predictions, self.info.class_names)
 
     @cached_property
     def unseen(self) -> Scores | None:
@@ -83,7 +89,7 @@ class Evaluation:
         rest = ~self.trained_on
         if rest.all() or not rest.any():
             return None
-        return score_ranked(self.labels[rest], self.ranked[rest], self.info.class_names)
+        return score(self.predictions.take(rest), self.info.class_names)
 
     @property
     def right(self) -> np.ndarray:
@@ -118,20 +124,27 @@ def require_unused(folder: Path) -> None:
 
 
 def write_results(results: Sequence[Evaluation], folder: Path) -> None:
-    """Write the scores, and each model's tables and pictures, numbered if there are several."""
+    """Write the scores, and each model's tables and pictures, numbered if there are several.
+
+    The files appear together, so a failure leaves none that would stand in the way of another try.
+    """
     several = len(results) > 1
-    write_json(
-        folder / "evaluation.json", [one.to_json() for one in results] if several else results[0].to_json()
-    )
-    for number, result in enumerate(results, start=1):
-        prefix = f"{number}-" * several
-        _write_images(result, folder / f"{prefix}images.csv")
-        _write_classes(result, folder / f"{prefix}classes.csv")
-        if has_ilsvrc_classes(result.info):
-            write_submission(
-                folder / f"{prefix}submission.txt", list(result.images.paths), result.ranked, result.info
-            )
-        _draw(result, folder / f"{prefix}confusion.png", folder / f"{prefix}mistakes.png")
+    with ExitStack() as stack:
+
+        def staged(name: str) -> Path:
+            return stack.enter_context(atomic(folder / name))
+
+        scores = [one.to_json() for one in results]
+        write_json(staged("evaluation.json"), scores if several else scores[0])
+        for number, result in enumerate(results, start=1):
+            prefix, paths = f"{number}-" * several, list(result.images.paths)
+            _write_images(result, staged(f"{prefix}images.csv"))
+            _write_classes(result, staged(f"{prefix}classes.csv"))
+            if has_ilsvrc_classes(result.info):
+                write_submission(staged(f"{prefix}submission.txt"), paths, result.ranked, result.info)
+            _draw_confusion(result, staged(f"{prefix}confusion.png"))
+            if not result.right.all():
+                _draw_mistakes(result, staged(f"{prefix}mistakes.png"))
 
 
 def _write_images(result: Evaluation, path: Path) -> None:
@@ -163,7 +176,8 @@ def _write_classes(result: Evaluation, path: Path) -> None:
             answers[answers != label],
             (decisions == label).sum(),
         )
-        rates = [f"{rate:.4f}" for rate in (right / len(answers), *wilson(right, len(answers)))]
+        interval = mean_interval(answers == label, result.predictions.groups[result.labels == label])
+        rates = [f"{rate:.4f}" for rate in (right / len(answers), *interval)]
         precision = f"{right / chosen:.4f}" if chosen else ""
         mistaken = names[np.bincount(wrong).argmax()] if len(wrong) else ""
         return [names[label], len(answers), right, *rates, precision, mistaken]
@@ -181,11 +195,16 @@ def _write_classes(result: Evaluation, path: Path) -> None:
     write_csv(path, header, map(row, np.unique(result.labels)))
 
 
-def _draw(result: Evaluation, confusion: Path, mistakes: Path) -> None:
-    from kerasrepr.reports.evaluation import plot_confusion, plot_mistakes  # Matplotlib is slow to import
+def _draw_confusion(result: Evaluation, path: Path) -> None:
+    from kerasrepr.reports.evaluation import plot_confusion  # Matplotlib is slow to import
+
+    plot_confusion(result.labels, result.ranked[:, 0], result.info.class_names, path)
+
+
+def _draw_mistakes(result: Evaluation, path: Path) -> None:
+    from kerasrepr.reports.evaluation import plot_mistakes
 
     names, decisions = result.info.class_names, result.ranked[:, 0]
-    plot_confusion(result.labels, decisions, names, confusion)
     wrong = np.flatnonzero(~result.right)
     worst = wrong[np.argsort(result.label_probabilities[wrong], kind="stable")][:MISTAKES_SHOWN]
     captions = [
@@ -193,5 +212,4 @@ def _draw(result: Evaluation, confusion: Path, mistakes: Path) -> None:
         f"said: {names[decisions[row]]} ({result.confidences[row, 0]:.0%})"
         for row in worst
     ]
-    if captions:
-        plot_mistakes(map(result.images.image, worst), captions, mistakes)
+    plot_mistakes(map(result.images.image, worst), captions, path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerasrepr.evaluation.metrics import Interval, wilson
+from kerasrepr.scoring.intervals import Interval, wilson
 
 RANKS = (1, 2, 4, 8)
 WAYS, SHOTS = 5, (1, 5)
@@ -82,7 +82,10 @@ def recall_at(vectors: np.ndarray, labels: np.ndarray, ranks: Sequence[int] = RA
         best = similar.max(axis=1, where=same, initial=-np.inf, keepdims=True)
         ahead.append(((similar >= best) & ~same).sum(axis=1))
     hits = {k: int((np.concatenate(ahead) < k).sum()) for k in ranks}
-    return tuple(Recall(k, n / len(queries), wilson(n, len(queries)), len(queries)) for k, n in hits.items())
+    return tuple(
+        Recall(k, n / len(queries), wilson(n / len(queries), len(queries)), len(queries))
+        for k, n in hits.items()
+    )
 
 
 def few_shot(vectors: np.ndarray, labels: np.ndarray, ways: int, shots: int) -> FewShot | None:
@@ -108,4 +111,4 @@ def few_shot(vectors: np.ndarray, labels: np.ndarray, ways: int, shots: int) -> 
     # More episodes cannot make up for few images, so the error of drawing each is counted.
     rate = float(rates.mean())
     worth = 1 / (1 / asked.sum() + rates.var() / EPISODES / max(rate * (1 - rate), 1e-12))
-    return FewShot(ways, shots, rate, wilson(rate * worth, worth), EPISODES)
+    return FewShot(ways, shots, rate, wilson(rate, worth), EPISODES)

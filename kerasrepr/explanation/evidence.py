@@ -14,13 +14,13 @@ from keras import layers, ops
 from scipy.special import softmax
 
 from kerasrepr.errors import unknown
-from kerasrepr.evaluation.metrics import rank
 from kerasrepr.explanation.results import Explanation, Vote
 from kerasrepr.inference.outputs import as_probabilities, classifier_info
 from kerasrepr.layers import DynamicAttentionPooling, Orientations
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models import graph
 from kerasrepr.models.inference import for_inference, forward
+from kerasrepr.scoring import rank
 
 Makers = dict[int, tuple[Any, list[Tensor]]]
 """For the `id` of each symbolic tensor, the layer that made it and that layer's inputs."""

@@ -17,11 +17,11 @@ from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError, require
 from kerasrepr.evaluation import evaluate
 from kerasrepr.evaluation.evaluator import choose_split
-from kerasrepr.evaluation.metrics import paired_difference, rank, score_ranked
 from kerasrepr.export.samples import require_same_answers, sample_crops
 from kerasrepr.export.savedmodel import Network, traced
 from kerasrepr.inference.reading import Reader
 from kerasrepr.info import ResizeRule
+from kerasrepr.scoring import Predictions, paired_difference, rank, score
 
 log = logging.getLogger(__name__)
 
@@ -53,13 +53,14 @@ def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> d
     ranked = np.concatenate(
         [rank(run(crop), info.threshold) for crop in _crops(scored, info.rule, "Scoring int8")]
     )
-    change = paired_difference(ranked[:, 0] == before.labels, before.right)
+    after = Predictions.of_ranked(before.labels, ranked, scored.groups)
+    change = paired_difference(after, before.predictions)
     if change.interval[1] < -0.01:
         log.warning("int8 costs this model more than a point of accuracy. Without --data it stays float32.")
     return {
         "calibration_images": len(calibration),
         "float32": before.scores.to_json(),
-        "int8": score_ranked(before.labels, ranked, info.class_names).to_json(),
+        "int8": score(after, info.class_names).to_json(),
         "change": asdict(change),
     }
 

@@ -159,8 +159,8 @@ def _procedure(results: Results) -> list[str]:
 def _statistics(results: Results) -> list[str]:
     sentences = [
         "Scores were computed from the pooled held-out predictions of each repeat and averaged; "
-        "95% intervals are percentiles of 1,000 bootstrap resamples of whole groups, "
-        "or exact binomial bounds for a score of 0% or 100%."
+        "95% intervals are Wilson's, at the effective sample size that the variation between groups implies, "
+        "and differences between methods come from 1,000 paired bootstrap resamples of whole groups."
     ]
     if "test" in results:
         sentences += [

@@ -1,7 +1,6 @@
 """`compare`: which head, recipe or method really helps on this data?"""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.errors import InputError, unknown
@@ -18,6 +16,7 @@ from kerasrepr.files import StrPath, claim, read_record, write_csv, write_json
 from kerasrepr.models import load_model, model_info
 from kerasrepr.models.heads import HEADS
 from kerasrepr.reports.comparison import plot_comparison
+from kerasrepr.scoring import seed_interval
 from kerasrepr.training import train
 from kerasrepr.training.cluster import configured_worker
 from kerasrepr.training.folder import RunFolder
@@ -82,19 +81,6 @@ class Comparison:
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self), "folder": str(self.folder)}
-
-
-def paired_interval(differences: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """Return Student's 95% interval for the mean of paired differences in balanced accuracy.
-
-    Seeds can agree by luck on a few images, so the error is never taken to be less than that of the number
-    of images which the difference stands for. `counts` has the images scored in each class.
-    """
-    mean, seeds, present = float(differences.mean()), len(differences), counts[counts > 0]
-    effective = len(present) ** 2 / (1 / present).sum()
-    spread = stats.t.ppf(0.975, seeds - 1) * differences.std(ddof=1) / math.sqrt(seeds)
-    reach = float(max(spread, stats.norm.ppf(0.975) * math.sqrt(abs(mean) / effective)))
-    return mean - reach, mean + reach
 
 
 def compare(
@@ -267,7 +253,7 @@ def _row(
     )
     if runs is baselines:
         return Row(*common, None, None, "baseline")
-    low, high = paired_interval(scores - baseline, counts)
+    low, high = seed_interval(scores - baseline, counts)
     verdict = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
     return Row(*common, float((scores - baseline).mean()), (low, high), verdict)
 

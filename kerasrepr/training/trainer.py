@@ -13,13 +13,13 @@ from kerasrepr.data import ImageSet, digits, load_images
 from kerasrepr.data.audit import digest
 from kerasrepr.data.batches import Batches
 from kerasrepr.data.wording import count
-from kerasrepr.evaluation.metrics import rank, score_ranked
 from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.files import StrPath
 from kerasrepr.inference import Predictor
 from kerasrepr.inference.reading import Reader
 from kerasrepr.models import get_architecture, load_model, model_info
 from kerasrepr.models.precision import choose_precision
+from kerasrepr.scoring import Predictions, rank, score
 from kerasrepr.training.devices import Devices, join_devices
 from kerasrepr.training.folder import Run, RunFolder
 from kerasrepr.training.material import Material
@@ -215,4 +215,7 @@ def _announce(
 def _score(model: keras.Model, images: ImageSet, precision: str) -> dict[str, Any]:
     batches = Predictor(model, "center", precision).stream(Reader(images.paths, images.read), "Scoring")
     ranked = np.concatenate([rank(answers) for _, answers in batches])
-    return {"crops": "center", **score_ranked(images.labels, ranked, images.class_names).to_json()}
+    scores = score(Predictions.of_ranked(images.labels, ranked, images.groups), images.class_names)
+    if scores.missing_classes:
+        log.warning(scores.remark())
+    return {"crops": "center", **scores.to_json()}

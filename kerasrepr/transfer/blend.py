@@ -6,7 +6,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from kerasrepr.errors import InputError
-from kerasrepr.transfer.calibration import BalancedClassifier, balancing, calibrate, split_columns
+from kerasrepr.scoring.predictions import balancing
+from kerasrepr.transfer.calibration import BalancedClassifier, calibrate, split_columns
 from kerasrepr.transfer.ridge import Ridge, class_targets, fit_ridge
 
 QUIET = 0.01

@@ -16,15 +16,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kerasrepr.errors import InputError
+from kerasrepr.scoring.predictions import balancing
 
 LEAST_SLOPE = 0.01
 """Scores with no skill give nearly flat probabilities, but keep their order."""
-
-
-def balancing(labels: np.ndarray) -> np.ndarray:
-    """Return a weight for each sample, of mean 1, that gives every class the same total."""
-    counts = np.bincount(labels)
-    return len(labels) / np.count_nonzero(counts) / counts[labels]
 
 
 def priors(labels: np.ndarray) -> np.ndarray:

@@ -11,9 +11,9 @@ from typing import Any
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, read_record, write_csv, write_json
 from kerasrepr.reports.study import FORMAT_VERSION, RESULTS
+from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.settings import NETWORKS
-from kerasrepr.transfer.statistics import Predictions
 from kerasrepr.transfer.store import Store
 
 UNFINISHED = ".unfinished"

@@ -6,9 +6,9 @@ import numpy as np
 
 from kerasrepr.data.resize import resize
 from kerasrepr.reports.study import Picture
+from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.handcrafted import segment
-from kerasrepr.transfer.statistics import Predictions
 
 SIDE = 220
 MOST_ERRORS, SEGMENTATIONS = 24, 8

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerasrepr.transfer.calibration import balancing
+from kerasrepr.scoring.predictions import balancing
 
 PENALTIES = np.logspace(-2, 2, 9)
 """In units of a sample's mean squared distance from the centre."""

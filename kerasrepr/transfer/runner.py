@@ -23,6 +23,7 @@ from kerasrepr.models import load_model
 from kerasrepr.models.loading import MODEL_FILE
 from kerasrepr.reports.study import Gallery, write_report
 from kerasrepr.reports.study_text import warnings_for
+from kerasrepr.scoring import Predictions
 from kerasrepr.transfer import folder, gallery, results
 from kerasrepr.transfer.cohort import Cohort, admit, admit_outside, define_task, require_every_class
 from kerasrepr.transfer.features import DEFAULT_BACKBONE, Extractor
@@ -40,7 +41,6 @@ from kerasrepr.transfer.settings import (
     choose_methods,
     suits_svm,
 )
-from kerasrepr.transfer.statistics import Predictions
 from kerasrepr.transfer.store import Arrays
 from kerasrepr.transfer.validation import CrossValidation
 from kerasrepr.weights.catalogue import CATALOGUE
@@ -213,9 +213,7 @@ class _Work:
             plain = replace(validation, groups=alone, folds=self._folds(alone))
             plain.run_classifiers(["auto"], self.features, self.extractor)
             claimed = {"auto": plain.predictions("auto")}
-            self.record["plain_folds"] = results.score_methods(
-                replace(cohort, clusters=alone), claimed, settings
-            )["auto"]
+            self.record["plain_folds"] = results.score_methods(cohort, claimed, settings)["auto"]
 
     def refit(self, task: dict[str, str], outside: Cohort | None) -> None:
         """Fit `auto` to all the images and save it. Then score the outside set, with nothing changed."""
@@ -229,9 +227,8 @@ class _Work:
         folder.write_split(self.place, cohort, outside)
         if outside:
             features = extractor.poolings(extractor.extract(outside.digests, outside.images.image))
-            answers = {
-                "auto": Predictions(blend.predict(features)[None], blend.predict_proba(features)[None])
-            }
+            decided, chances = blend.predict(features)[None, :, None], blend.predict_proba(features)[None]
+            answers = {"auto": Predictions(outside.images.labels, outside.clusters, decided, chances)}
             scores = results.score_methods(outside, answers, self.settings)["auto"]
             self.record["test"] = {**scores, "audit": outside.to_json()}
             folder.write_predictions(self.place / "test_predictions.csv", outside, answers)

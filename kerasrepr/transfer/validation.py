@@ -13,11 +13,11 @@ from kerasrepr import progress
 from kerasrepr.data import ImageSet
 from kerasrepr.data.parallel import cores
 from kerasrepr.data.wording import count
+from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.calibration import priors, probabilities
 from kerasrepr.transfer.features import Extractor
 from kerasrepr.transfer.methods import Fold
 from kerasrepr.transfer.networks import Network
-from kerasrepr.transfer.statistics import Predictions
 from kerasrepr.transfer.store import Arrays, Store, hashed
 from kerasrepr.transfer.svm import inner_folds
 
@@ -89,7 +89,7 @@ class CrossValidation:
                 logits = (self.finished.get(self._key(method, ~test)) or {})["logits"]
                 decided[repeat, test] = logits.argmax(axis=1)
                 chances[repeat, test] = probabilities(logits, priors(self.images.labels[~test]))
-        return Predictions(decided, chances)
+        return Predictions(self.images.labels, self.groups, decided[..., None], chances)
 
     def _key(self, method: str, train: np.ndarray) -> str:
         revision = "-refitted" * (method == "fine-tune")  # the first release's classifier was not refitted

@@ -4,22 +4,8 @@ import shutil
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from kerasrepr import InputError, compare, train
-from kerasrepr.smalldata.comparison import paired_interval
-
-
-def test_the_interval_is_the_paired_t_tests():
-    ours, baseline = np.array([0.58, 0.597, 0.547, 0.6]), np.array([0.575, 0.58, 0.53, 0.57])
-    expected = stats.ttest_rel(ours, baseline).confidence_interval()
-    assert paired_interval(ours - baseline, np.full(10, 1000)) == pytest.approx(tuple(expected))
-
-
-@pytest.mark.parametrize("counts", [(10, 10), (198, 2), (198, 0, 2)])
-def test_seeds_that_agree_by_one_image_prove_nothing(counts):
-    low, high = paired_interval(np.full(3, 1 / counts[-1] / 2), np.array(counts))
-    assert low < 0 < high
 
 
 def test_variants_share_subsets_and_a_second_call_reuses_the_runs(cli, colours, tmp_path):

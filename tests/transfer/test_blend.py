@@ -8,8 +8,9 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from kerasrepr.errors import InputError
+from kerasrepr.scoring.predictions import balancing
 from kerasrepr.transfer import LayerBlend
-from kerasrepr.transfer.calibration import balancing, calibrate
+from kerasrepr.transfer.calibration import calibrate
 from kerasrepr.transfer.ridge import class_targets, fit_ridge
 
 

@@ -3,7 +3,13 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from kerasrepr.evaluation.metrics import paired_difference, rank, score, wilson
+from kerasrepr import scoring
+from kerasrepr.scoring import Predictions, rank
+from kerasrepr.scoring.intervals import wilson
+
+
+def score(labels, probabilities, names, threshold=None, groups=None):
+    return scoring.score(Predictions.of_ranked(labels, rank(probabilities, threshold), groups), names)
 
 
 def test_scores_match_scikit_learn():
@@ -19,6 +25,25 @@ def test_scores_match_scikit_learn():
 def test_a_class_without_images_has_no_recall():
     found = score([0, 2], np.eye(3)[[0, 1]], "abc")
     assert (found.recall, found.balanced_accuracy) == ({"a": 1, "c": 0}, 0.5)
+    assert found.missing_classes == ("b",) and "2 of 3 classes" in found.remark() and "b" in found.remark()
+
+
+def test_images_without_a_group_stand_alone_and_get_wilsons_own_interval():
+    labels, probabilities = np.zeros(10, int), np.eye(2)[[0] * 7 + [1] * 3]
+    for groups in (None, np.array([""] * 10, object), np.array(list("abcdefghij"), object)):
+        found = score(labels, probabilities, "ab", groups=groups)
+        assert found.groups == 10 and found.top1_interval == pytest.approx(wilson(0.7, 10))
+
+
+def test_copies_count_once():
+    labels, probabilities = np.arange(12) % 2, np.eye(2)[[0, 1] * 4 + [1, 0] * 2]
+    rows = np.repeat(np.arange(12), 9)
+    once, copied = (
+        score(labels, probabilities, "ab"),
+        score(labels[rows], probabilities[rows], "ab", groups=rows),
+    )
+    assert copied.top1_interval == pytest.approx(once.top1_interval)
+    assert copied.balanced_accuracy_interval == pytest.approx(once.balanced_accuracy_interval)
 
 
 def test_a_threshold_makes_the_decision():
@@ -29,7 +54,7 @@ def test_a_threshold_makes_the_decision():
 
 @pytest.mark.parametrize(("successes", "trials"), [(0, 7), (3, 10), (1044, 1300), (5, 5)])
 def test_wilson_matches_scipy(successes, trials):
-    assert wilson(successes, trials) == pytest.approx(
+    assert wilson(successes / trials, trials) == pytest.approx(
         stats.binomtest(successes, trials).proportion_ci(method="wilson")
     )
 
@@ -45,14 +70,3 @@ def test_the_interval_of_balanced_accuracy_covers_the_truth_95_times_in_100(size
         low, high = score(labels, np.eye(classes)[decisions], range(classes)).balanced_accuracy_interval
         covered.append(low < np.mean(recall) < high)
     assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
-
-
-def test_the_interval_of_a_paired_difference_covers_the_truth_95_times_in_100():
-    outcomes = np.random.default_rng(0).choice(3, (300, 200), p=[0.85, 0.1, 0.05])
-    low, high = np.transpose([paired_difference(row != 2, row != 1).interval for row in outcomes])
-    assert np.mean((low < 0.05) & (high > 0.05)) == pytest.approx(0.95, abs=0.03)
-
-
-def test_mcnemar_counts_only_disagreements():
-    found = paired_difference(np.arange(20) < 16, np.arange(20) < 10)
-    assert (found.difference, found.p_value) == pytest.approx((0.3, 2 / 2**6))

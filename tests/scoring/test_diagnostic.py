@@ -1,27 +1,33 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from kerasrepr.transfer.statistics import Predictions, Scorer
+from kerasrepr.scoring import Predictions, diagnostic
+
+
+def table(labels, chances):
+    return Predictions(labels, np.arange(len(labels)), chances.argmax(axis=1)[None, :, None], chances[None])
 
 
 def answers(labels, skill=1.5, seed=0):
     noise = np.random.default_rng(seed).normal(size=(len(labels), labels.max() + 1))
     odds = np.exp((noise + skill * np.eye(noise.shape[1])[labels]).round())  # with ties
     chances = odds / odds.sum(axis=1, keepdims=True)
-    return Predictions(chances.argmax(axis=1)[None], chances[None])
+    return table(labels, chances)
 
 
 def summary(labels, groups, given, **options):
-    return Scorer(labels, groups, **options).summaries({"auto": given})["auto"]
+    return diagnostic.summaries({"auto": replace(given, labels=labels, groups=groups)}, **options)["auto"]
 
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_weighted_rates_equal_scikit_learns(classes):
     labels = np.minimum(np.arange(150) % 5, classes - 1)
     given, weights = answers(labels), np.random.default_rng(1).integers(3, size=150).astype(float)
-    rates = Scorer(labels, np.arange(150)).rates(given, weights[None])
+    rates = diagnostic.rates(given, weights[None])
     decided, chances = given.decided[0], given.probabilities[0]
     weighted, average = {"sample_weight": weights}, "binary" if classes == 2 else "macro"
     judged = range(classes == 2, classes)
@@ -44,7 +50,7 @@ def test_weighted_rates_equal_scikit_learns(classes):
 
 def test_predictive_values_follow_the_prevalence():
     labels, decided = np.repeat([0, 1], 10), np.repeat([0, 1, 0, 1], [9, 1, 2, 8])
-    given = Predictions(decided[None], np.eye(2)[decided][None])
+    given = table(labels, np.eye(2)[decided])
     own, rare = (summary(labels, np.arange(20), given, prevalence=p) for p in (None, 0.01))
     assert (own["ppv"], own["npv"], own["brier"]) == pytest.approx((8 / 9, 9 / 11, 3 / 20))
     assert (rare["ppv"], rare["npv"]) == pytest.approx((8 / 107, 891 / 893))
@@ -66,14 +72,30 @@ def test_a_perfect_score_of_few_images_keeps_its_doubt():
     labels = np.arange(20) % 2
     perfect = summary(labels, np.arange(20), answers(labels, skill=20))
     assert perfect["intervals"]["sensitivity"] == pytest.approx(
-        [0.6915, 1], abs=1e-4
-    )  # Clopper-Pearson, 10 of 10
+        binomtest(10, 10).proportion_ci(method="wilson")
+    )
+
+
+def test_a_perfect_auc_gets_the_bound_of_hanley_and_mcneils_variance():
+    labels = np.repeat([0, 1], [103, 15])
+    low, high = summary(labels, np.arange(118), answers(labels, skill=20))["intervals"]["auc"]
+    pairs = 1 + (118 / 2 - 1) * ((1 - low) / (2 - low) + low / (1 + low))  # as in Newcombe (2006)
+    assert high == 1 and (1 - low) ** 2 == pytest.approx(
+        1.96**2 * low * (1 - low) * pairs / 103 / 15, rel=0.15
+    )
+
+
+@pytest.mark.parametrize("groups", [np.zeros(40, int), np.arange(40) % 2])
+def test_one_patient_in_each_class_leaves_every_rate_in_doubt(groups):
+    labels = np.arange(40) % 2
+    intervals = summary(labels, groups, answers(labels))["intervals"]
+    assert all(high - low > 0.6 for low, high in intervals.values())
 
 
 def test_differences_are_paired_and_the_spread_is_over_folds():
     labels, folds = np.arange(120) % 2, np.arange(120)[None] // 40
     given = {"auto": answers(labels), "same": answers(labels), "worse": answers(labels, skill=0.8)}
-    found = Scorer(labels, np.arange(120)).summaries(given, folds)
+    found = diagnostic.summaries(given, folds)
     assert found["same"]["minus_auto"]["auc"] == {"difference": 0, "interval": [0, 0]}
     assert found["worse"]["minus_auto"]["auc"]["interval"][1] < 0
     each = (given["auto"].decided[0] == labels).reshape(3, 40).mean(axis=1)
@@ -92,8 +114,10 @@ def test_a_set_without_negatives_has_no_point_on_the_roc_curve():
     assert found["sensitivity_at_specificity"] is None
 
 
-def test_exact_bounds_count_the_class_that_the_rate_is_about():
+def test_bounds_count_the_class_that_the_rate_is_about():
     labels, decided = np.repeat([0, 1], [50, 2]), np.zeros(52, int)
-    found = summary(labels, np.arange(52), Predictions(decided[None], np.eye(2)[decided][None]))
+    found = summary(labels, np.arange(52), table(labels, np.eye(2)[decided]))
     for key, hits, trials in [("sensitivity", 0, 2), ("specificity", 50, 50)]:
-        assert found["intervals"][key] == pytest.approx(list(binomtest(hits, trials).proportion_ci()))
+        assert found["intervals"][key] == pytest.approx(
+            list(binomtest(hits, trials).proportion_ci(method="wilson"))
+        )

@@ -26,9 +26,7 @@ def _is_dicom(path: str) -> bool:
 
 def with_patients(images: ImageSet) -> ImageSet:
     """Group the DICOM files by patient, unless the set has groups. Patients are numbered as they appear."""
-    if images.groups is not None or all(
-        end.lower().endswith(PICTURES) for end in {p[-5:] for p in images.paths}
-    ):
+    if images.groups is not None:
         return images
     rows = [
         row

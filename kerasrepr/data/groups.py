@@ -16,8 +16,6 @@ from kerasrepr.data.linking import merged, numbered
 from kerasrepr.data.sources.names import (
     PATIENT_FILE,
     PATIENT_FOLDER,
-    PATIENT_HINT,
-    mentions,
     shared_start,
     words,
 )
@@ -77,7 +75,7 @@ def _only_counts(keys: list[str], numbers: np.ndarray) -> bool:
 
 def with_named_patients(images: ImageSet) -> ImageSet:
     """Add the groups that names such as `patient00012` in the paths give to those that the set has."""
-    named = _ids_in_paths(images) if mentions(images.paths, [PATIENT_HINT]) else {}
+    named = _ids_in_paths(images)
     if not named:
         return images
     known = {} if images.groups is None else {"group": images.groups.tolist()}

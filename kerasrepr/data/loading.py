@@ -13,7 +13,8 @@ from kerasrepr.data.imageset import ImageSet
 from kerasrepr.data.label_map import read_label_map, relabel
 from kerasrepr.data.sources import downloads, folders, ilsvrc, label_table, npz, ph2, tfds
 from kerasrepr.data.sources.label_table import TableOptions
-from kerasrepr.data.sources.masks import with_masks
+from kerasrepr.data.sources.masks import repeat_a_stem, with_masks
+from kerasrepr.data.sources.names import glance
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 
@@ -77,12 +78,17 @@ def read_source(source: StrPath, options: TableOptions) -> ImageSet:
     images = downloads.load(path, options) if path.is_dir() else _read_table(path, options)
     if not images.tables:
         _refuse_table_options(name, options)
-    return with_masks(images) if "group" in options.columns else with_masks_and_groups(images)
+    return with_masks_and_groups(images, find_groups="group" not in options.columns)
 
 
-def with_masks_and_groups(images: ImageSet) -> ImageSet:
+def with_masks_and_groups(images: ImageSet, find_groups: bool = True) -> ImageSet:
     """Return a set of files with what their names and tags say: which are masks, and whose they are."""
-    return with_named_patients(dicom.with_patients(with_masks(images)))
+    seen = glance(images.paths)
+    if seen.masks or (not seen.one_suffix and repeat_a_stem(images.paths)):
+        images = with_masks(images)
+    if find_groups and not (seen.one_suffix and images.paths[0].lower().endswith(folders.PICTURES)):
+        images = dicom.with_patients(images)
+    return with_named_patients(images) if find_groups and seen.patients else images
 
 
 def with_classes(
@@ -100,7 +106,8 @@ def with_classes(
     mirror = images.mirror and not _are_characters(images.class_names)
     if label_map is not None:
         images = relabel(images, label_map)
-        if images.groups is None:  # classes that were patients may have become their diagnoses
+        # Classes that were patients may have become their diagnoses.
+        if images.groups is None and glance(images.paths).patients:
             images = with_named_patients(images)
     images = with_one_finding(images, positive, always=as_findings)
     if not images.declared_classes:

@@ -23,6 +23,7 @@ PICTURES = (
     *(".ppm", ".pgm", ".pbm", ".heic", ".heif"),
 )
 SUFFIXES = (*PICTURES, ".dcm", ".dicom", ".ima")
+_COMMONEST = (".png", ".jpg", ".JPEG")
 _HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
 _LITTER = ("Thumbs.db", "desktop.ini")
 
@@ -51,9 +52,8 @@ def format_in(path: str) -> str:
     with Path(path).open("rb") as file:
         head = file.read(HEAD_BYTES)
     kind = format_of(head)
-    return (
-        "" if kind in ("bmp", "ppm") and head.isascii() and b"\0" not in head else kind
-    )  # text: "BMI", "P1 "
+    is_text = head.isascii() and b"\0" not in head  # notes can start with "BM" or "P1" too
+    return "" if kind in ("bmp", "ppm") and is_text else kind
 
 
 def walk(folder: StrPath, above: tuple[Path, ...] = (), ignored: list[str] | None = None) -> Iterator[str]:
@@ -65,7 +65,8 @@ def walk(folder: StrPath, above: tuple[Path, ...] = (), ignored: list[str] | Non
     if any(parent.is_relative_to(real) for parent in above):
         return
     for entry in entries(folder):
-        if is_image(entry):
+        # The first test only spares the call for the commonest files.
+        if (entry.name.endswith(_COMMONEST) and entry.is_file()) or is_image(entry):
             yield entry.path
         elif entry.is_dir():
             yield from walk(entry.path, (*above, real), ignored)

@@ -18,14 +18,13 @@ import numpy as np
 
 from kerasrepr.data.decode import decode
 from kerasrepr.data.imageset import ImageSet, read_file, texts
-from kerasrepr.data.sources.names import IMAGE_WORDS, Paths, mentions, shared_start, words
+from kerasrepr.data.sources.names import IMAGE_WORDS, MASK_WORDS, Paths, shared_start, words
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_WORDS = r"masks?|seg|segs|segmentations?|gt|ground[ _-]?truths?|labels?|annotations?|lesion|roi"
-_HINTS = ("mask", "seg", r"gt(?![a-z])", "truth", "label", "annotation", "lesion", r"roi(?![a-z])")
+_WORDS = "|".join(["ground[ _-]?truths?", *MASK_WORDS])
 _IN_FOLDER = re.compile(rf"(?<![a-z])(?:{_WORDS})(?![a-z])")
 _IN_NAME = re.compile(rf"^(?:{_WORDS})(?![a-z])[ _.-]*|[ _.-]*(?<![a-z])(?:{_WORDS})(?:[ _-]?\d)?$|masks?$")
 _IMAGE_IN_NAME = re.compile(
@@ -92,8 +91,6 @@ def with_masks(images: ImageSet) -> ImageSet:
 
 def find_masks(paths: Paths, labels: np.ndarray) -> dict[int, int | None]:
     """Return the row of each mask, with the row of its image if it has one."""
-    if not len(paths) or not (mentions(paths, _HINTS) or _repeat_a_stem(paths)):
-        return {}
 
     @cache
     def look(row: int) -> tuple[int, tuple[int, ...]] | None:
@@ -113,9 +110,8 @@ def find_masks(paths: Paths, labels: np.ndarray) -> dict[int, int | None]:
     return owners
 
 
-def _repeat_a_stem(paths: Paths) -> bool:
-    if len({path[-4:] for path in paths}) == 1:
-        return False
+def repeat_a_stem(paths: Paths) -> bool:
+    """Whether two files differ only in their suffix, as an image and its mask may."""
     return len({path.rpartition(".")[0] for path in paths}) < len(paths)
 
 

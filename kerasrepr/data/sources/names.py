@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,10 @@ _NUMBER = r"[ _#-]*(?:(?:id|no)[ _.-]*)?[a-z]{0,3}-?\d+"
 
 PATIENT_FOLDER = re.compile(rf"({_PEOPLE}|subj|pat|pt|p(?=\d\d+$)){_NUMBER}", re.IGNORECASE)
 PATIENT_FILE = re.compile(rf"({_PEOPLE}){_NUMBER}(?=[ _(-])", re.IGNORECASE)
-PATIENT_HINT = r"/(?:p(?:at|art|erson|t|\d)|sub|case)"
-"""For `mentions`: every path with a patient's folder or file name has this."""
+MASK_WORDS = ("masks?", "seg(?:s|mentations?)?", "gt", "truths?", "labels?", "annotations?", "lesion", "roi")
 
+_PATIENT_HINT = re.compile(rf"/(?=[psc])(?:(?:{_PEOPLE}|subj|pat|pt){_NUMBER}|p\d\d+/)")
+_MASK_HINTS = [re.compile(rf"{word}(?![a-z])") for word in MASK_WORDS]  # one by one is far quicker
 _CHUNK = 10_000
 
 Paths = Sequence[str] | np.ndarray
@@ -52,16 +54,23 @@ def shared_start(paths: Paths) -> int:
     return os.path.commonprefix([min(paths), max(paths)]).rfind(os.sep) + 1  # noqa: RUF071 - cut at a folder
 
 
-def mentions(paths: Paths, patterns: Iterable[str]) -> bool:
-    """Search all paths below their shared folder at once, which is far quicker than parsing each.
+class Glance(NamedTuple):
+    """Whether any path may name a mask or a patient, and whether all end in the same four characters."""
 
-    They are searched in lower case, with / before each name.
-    """
-    listed = paths.tolist() if isinstance(paths, np.ndarray) else paths
-    above = listed[0][: shared_start(listed)]
-    for start in range(0, len(listed), _CHUNK):
-        text = "\0".join(["", *listed[start : start + _CHUNK]]).replace(f"\0{above}", "\0/")
+    masks: bool
+    patients: bool
+    one_suffix: bool
+
+
+def glance(paths: np.ndarray) -> Glance:
+    """Search the paths as one text, so that a large, plain set need not have each of them parsed."""
+    masks, patients, one_suffix = False, False, True
+    above = paths[0][: shared_start(paths[[0, -1]])]
+    for start in range(0, len(paths), _CHUNK):
+        chunk = paths[start : start + _CHUNK].tolist()
+        text = "\0".join(["", *chunk, ""]).replace(f"\0{above}", "\0/")
+        one_suffix &= text.count(f"{paths[0][-4:]}\0") == len(chunk)
         text = text.replace(os.sep, "/").lower()
-        if any(re.search(pattern, text) for pattern in patterns):
-            return True
-    return False
+        masks = masks or any(hint.search(text) for hint in _MASK_HINTS)
+        patients = patients or bool(_PATIENT_HINT.search(text))
+    return Glance(masks, patients, one_suffix)

@@ -11,7 +11,9 @@ from kerasrepr.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0*")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d{1,3})?")
-_STRAY_MARKS = ' .,;:!?"`'
+_CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_NO_NUMBER = ("nan", "n/a", "null", "inf", "-inf", "?")
+_STRAY_MARKS = ' .,;:!?*"`'
 _TYPO_ROWS, _TYPO_LETTERS, _TYPO_CLASSES = 2, 6, 100
 
 
@@ -37,6 +39,8 @@ def check_classes(images: ImageSet) -> None:
                 f"{images.name} has both {other!r} and {name!r}. Spell them alike, or merge or rename them "
                 "with --label-map."
             )
+    if images.tables:
+        _check_missing_values(images)
     if images.tables and len(images.class_names) <= _TYPO_CLASSES:
         _check_typos(images)
 
@@ -50,6 +54,18 @@ def _plain(name: str, typed: bool) -> str | Decimal:
         return name
     bare = re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W_])", "", plain.strip(_STRAY_MARKS))
     return bare if len(bare) > 1 else plain
+
+
+def _check_missing_values(images: ImageSet) -> None:
+    """Refuse a spreadsheet's #N/A, and NaN or the like among classes that are numbers."""
+    words = [name for name in images.class_names if not _NUMBER.fullmatch(name)]
+    among_numbers = len(words) == 1 and len(images.class_names) > 2
+    for name in words:
+        if _CELL_ERROR.fullmatch(name) or (among_numbers and name.lower() in _NO_NUMBER):
+            raise InputError(
+                f"{images.name} has the label {name!r}, which stands for a missing value. "
+                "Fill those rows in, or drop or rename it with --label-map."
+            )
 
 
 def _check_typos(images: ImageSet) -> None:

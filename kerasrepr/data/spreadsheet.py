@@ -28,6 +28,7 @@ WORKBOOK_LIMIT = 100_000_000
 _CELL_LIMIT = 20_000_000
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS, _TITLE_CHARACTERS = 50, 1_000_000
+_FENCE = re.compile(r"```\w*")  # comes along when a table is copied from a README
 _INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{LEFT-TO-RIGHT MARK}\N{RIGHT-TO-LEFT MARK}"
 
 Row = tuple[int, list[str]]
@@ -132,7 +133,7 @@ def _rows(text: str, delimiter: str, path: Path, *, strict: bool = True) -> Iter
             if strict and any(delimiter in cell.partition("\n")[2] for cell in row if "\n" in cell):
                 _check_quotes(text, delimiter)
                 strict = False
-            if any(cells):
+            if any(cells) and not _FENCE.fullmatch("".join(cells)):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error:
@@ -159,7 +160,7 @@ def _records(path: Path) -> list[Row]:
     """Read one JSON object from each line. Their keys become a header, on line 0."""
     records = {}
     for line, text in enumerate(read_text(path).split("\n"), start=1):
-        if not _trimmed(text):
+        if not _trimmed(text) or _FENCE.fullmatch(_trimmed(text)):
             continue
         try:
             records[line] = {**json.loads(_trimmed(text))}

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from kerasrepr.data import load_images
+from kerasrepr.data.loading import load_classes
 from kerasrepr.errors import InputError
 
 
@@ -62,6 +63,15 @@ def test_positive_reaches_the_commands_and_a_second_source(cli, labelled):
     assert summary["classes"] == {"not Effusion": {"images": 1}, "Effusion": {"images": 2}}
     both = Source(str(inside), None, {}, None, ("Effusion",)).load_with(str(outside), merged=False)
     assert names(both[1]) == ["not Effusion", "Effusion"]
+
+
+def test_a_study_sets_the_listed_findings_against_the_rest(labelled):
+    from kerasrepr.transfer.cohort import define_task
+
+    asked = ["Mass", "Edema"]
+    images = load_classes(labelled(["Hernia", "Mass|Edema", "Hernia|Edema"]), asked)
+    task = define_task(images, asked)
+    assert [task[name] for name in names(images)] == ["not Edema + Mass", "Edema + Mass", "Edema + Mass"]
 
 
 def test_equal_numbers_are_one_class(labelled):

@@ -37,6 +37,7 @@ def listed(images):
         "Study 4, all sites\n\nlabel\tpath\nNA\t./img/cats/1.png\n007\timg/isic_01.jpg\n",
         'sep=,\nimage_id, "dx"\ncats/1, "NA"\nimage_id,dx\nISIC_01,007\n',
         "id,File name,Class\n1,C:\\Users\\me\\cats\\1.png,NA\n2,/home/me/img/ISIC_01.JPG,007\n",
+        "```csv\npath,label\ncats/1,NA\nISIC_01,007\n```\n",
         "image,NA,007\ncats/1,1.0,0.0\nISIC_01,0.0,1.0\n",
         "image;NA;007;notes\ncats/1;1,0;0,0;\nISIC_01;0;1.0E+00;\n",
         "path,label\n\u200eimg/cats/1.png,NA\0\0\n\ufeffimg/ISIC_01.JPG,007 \u200b",
@@ -61,7 +62,7 @@ def test_labels_stay_as_typed(root, label, delimiter, quoting):
 
 def test_other_columns(root):
     text = (
-        "Scan,Finding,Patient ID,mask,split,Site\n2,a,P1,seg/m.png,Training,Lyon\nISIC_01,b,p1,,valid,Nice\n"
+        "Scan,Finding,Patient ID,mask,split,Site\n2,a,P1,seg/m.png,Training,Lyon\nISIC_01,b,p1,,valid.,Nice\n"
     )
     images = read(root, text, columns={"path": "scan", "label": "finding"}, image_folder=root / "img")
     assert listed(images) == [("dogs/2.png", "a"), ("ISIC_01.JPG", "b")]
@@ -99,6 +100,8 @@ def test_a_list_of_ones_own_files_keeps_its_indices(root):
         ("image,MEL,NV\n2,1,0\nISIC_01,n/a,1\n", "line 3 has 'n/a' under 'MEL'"),
         ("image,finding,male,female\n2,cyst,1,0\n", "'cyst' under 'finding'. Pass --label-column"),
         ("path,label\n2,ab\nISIC_01,\uff41\uff42\n", "Spell them alike"),
+        ("path,label\n2,a\nISIC_01,#N/A\n", "'#N/A', which stands for a missing value"),
+        ("path,label\n2,0\ncats/1,1\nISIC_01,NaN\n", "'NaN', which stands for a missing value"),
         ("path,label\n", "no rows"),
         ("", "no header"),
         ("path,label\n2,é\n".encode("cp1252"), "CSV UTF-8"),

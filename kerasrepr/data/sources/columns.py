@@ -184,4 +184,5 @@ def _bit(cell: str) -> str | None:
 
 
 def _are_bits(cells: list[str]) -> bool:
-    return all(map(_bit, cells))
+    """Whether a column is one of 0 and 1, but for a few slips that are then named."""
+    return sum(_bit(cell) is not None for cell in cells) > 0.75 * len(cells)

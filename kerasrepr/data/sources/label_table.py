@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from unicodedata import normalize
 
 from kerasrepr.data import groups
 from kerasrepr.data.imageset import ImageSet, split_named, texts
@@ -120,6 +121,6 @@ def _listed(sheet: Spreadsheet) -> list[Row]:
 
 
 def _split(cell: str, line: int, path: Path) -> str:
-    if not (split := split_named(cell)):
+    if not (split := split_named(key(normalize("NFKC", cell)))):
         raise InputError(f"{path}, line {line}: the split is {cell!r}. Write train, val or test.")
     return split

@@ -10,14 +10,24 @@ from kerasrepr.layers.base import Tensor, on_tensorflow
 
 
 def orthogonalize(matrix: Tensor, dtype: str = "float32", steps: int = 3) -> Tensor:
-    """Push a matrix's singular values towards 1 by Newton-Schulz steps, with Muon's coefficients."""
+    """Push a matrix's singular values towards 1 by Newton-Schulz steps, with Muon's coefficients.
+
+    Each step multiplies the matrix by a polynomial of its Gram matrix. The steps are taken on that small
+    matrix alone, in float32, which leaves only two large products, in `dtype`.
+    """
     tall = matrix.shape[0] > matrix.shape[1]
-    x = ops.cast(matrix * ops.rsqrt(ops.sum(ops.square(matrix)) + 1e-20), dtype)
-    for _ in range(steps):
-        gram = ops.matmul(ops.transpose(x), x) if tall else ops.matmul(x, ops.transpose(x))
-        factor = 3.4445 * ops.eye(gram.shape[0], dtype=dtype) - 4.775 * gram + 2.0315 * ops.matmul(gram, gram)
-        x = ops.matmul(x, factor) if tall else ops.matmul(factor, x)
-    return ops.cast(x, matrix.dtype)
+    x = ops.cast(matrix, dtype)
+    gram = ops.cast(ops.transpose(x) @ x if tall else x @ ops.transpose(x), "float32")
+    scale = ops.rsqrt(ops.trace(gram) + 1e-20)
+    gram, product = gram * (scale * scale), None
+    constant = 3.4445 * ops.eye(gram.shape[0])
+    for step in range(steps):
+        factor = constant - 4.775 * gram + 2.0315 * (gram @ gram)
+        product = scale * factor if product is None else product @ factor
+        if step < steps - 1:
+            gram = factor @ gram @ factor
+    product = ops.cast(product, dtype)
+    return ops.cast(x @ product if tall else product @ x, matrix.dtype)
 
 
 class Momentum(keras.optimizers.Optimizer):

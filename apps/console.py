@@ -60,6 +60,7 @@ def start_keras() -> None:
     with tempfile.TemporaryFile() as noise:
         os.dup2(noise.fileno(), 2)
         try:
+            importlib.import_module("kerasrepr.tuning")
             importlib.import_module("kerasrepr.models.precision").gpus()
         finally:
             os.dup2(stderr, 2)

@@ -53,6 +53,8 @@ def __getattr__(name: str) -> Any:
     collects = gc.isenabled()
     gc.disable()  # searching Keras's modules for garbage, again and again as they load, costs a second
     try:
+        if _HOMES[name] not in ("errors", "data"):
+            importlib.import_module(f"{__name__}.tuning")
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     finally:
         if collects:

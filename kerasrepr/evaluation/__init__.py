@@ -1,5 +1,6 @@
 """Scoring models, and using them: ensembles, predictions and features."""
 
+import kerasrepr.tuning  # noqa: F401
 from kerasrepr.evaluation.evaluator import evaluate
 from kerasrepr.evaluation.extraction import Features, features
 from kerasrepr.evaluation.prediction import Prediction, predict, probabilities

@@ -1,5 +1,6 @@
 """Models for serving: a SavedModel, or a LiteRT file. Importing this imports TensorFlow."""
 
+import kerasrepr.tuning  # noqa: F401
 from kerasrepr.export.decode import decode_image
 from kerasrepr.export.exporter import Export, export_model
 from kerasrepr.export.resize import resize_and_crop

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from kerasrepr import onednn
 from kerasrepr.data.decode import decode
 from kerasrepr.export.decode import decode_image
 from kerasrepr.export.resize import resize_and_crop
@@ -19,16 +20,27 @@ Answer = dict[str, tf.Tensor]
 
 
 class Network:
-    """A classifier as TensorFlow functions: with batch norm folded."""
+    """A classifier as TensorFlow functions, with batch norm folded.
+
+    The kernels of convolutions are constants of the one function that all signatures call. oneDNN then
+    rearranges them once, and does not leave a single image to its reference kernel. The other weights,
+    which can be far larger, stay variables, since a graph's constants are copied several times as it loads.
+
+    Attributes:
+        root: What gets saved. Holding the Keras model itself would store each weight twice.
+        probabilities: Takes a batch of uint8 crops.
+    """
 
     def __init__(self, model: keras.Model, precision: str = "float32") -> None:
         self.info, self.model = model_info(model), for_inference(model, precision)
-        # What gets saved. Holding the Keras model itself would store each weight twice.
+        self._kernels = [(weight, weight.numpy()) for weight in self.model.weights if weight.ndim == 4]
         self.root = tf.Module()
-        self.root.weights = [weight.value for weight in self.model.weights]
+        self.root.weights = [weight.value for weight in self.model.weights if weight.ndim != 4]
+        self.probabilities = tf.function(self._probabilities, autograph=False)
 
-    def probabilities(self, crops: tf.Tensor) -> tf.Tensor:
-        outputs = self.model(tf.cast(crops, tf.float32), training=False)
+    def _probabilities(self, crops: tf.Tensor) -> tf.Tensor:
+        with keras.StatelessScope([(weight, tf.constant(values)) for weight, values in self._kernels]):
+            outputs = self.model(tf.cast(crops, tf.float32), training=False)
         return tf.nn.softmax(outputs) if self.info.logits else outputs
 
     def from_files(self, image_bytes: tf.Tensor) -> Answer:
@@ -42,6 +54,7 @@ class Network:
         return self._answer(resize_and_crop(pixels, self.info.rule))
 
     def _answer(self, crops: tf.Tensor) -> Answer:
+        crops = tf.ensure_shape(crops, (None, *self.info.rule.crop, 3))  # another shape is another function
         every, names, threshold = self.probabilities(crops), self.info.class_names, self.info.threshold
         scores, top = tf.math.top_k(every, min(5, len(names)))
         decision = top[:, 0] if threshold is None else tf.cast(every[:, 1] >= threshold, tf.int32)
@@ -54,7 +67,8 @@ class Network:
 
 
 def traced(function: Callable[..., Any], spec: tf.TensorSpec) -> Any:
-    return tf.function(function, input_signature=[spec], autograph=False).get_concrete_function()
+    with onednn.portable():
+        return tf.function(function, input_signature=[spec], autograph=False).get_concrete_function()
 
 
 def write_savedmodel(model: keras.Model, folder: Path, precision: str) -> None:

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from kerasrepr import onednn
 from kerasrepr.layers import AuxiliaryHeads, FusedBatchNormalization, GroupedConv2D
 from kerasrepr.layers.base import Shape, Tensor
 from kerasrepr.models import graph
@@ -157,7 +158,14 @@ def _tensorflow(model: keras.Model) -> Callable[[np.ndarray], Any]:
     import tensorflow as tf
 
     signature = [tf.TensorSpec((None, *model.inputs[0].shape[1:]), tf.uint8)]
-    return tf.function(_eager(model), input_signature=signature, autograph=False)
+    call = tf.function(_eager(model), input_signature=signature, autograph=False)
+
+    def doubling(images: np.ndarray) -> Any:
+        if len(images) > 1:
+            return call(images)
+        return keras.tree.map_structure(lambda x: x[::2], call(np.concatenate([images, images])))
+
+    return doubling if onednn.has_slow_spots() else call
 
 
 def _jax(model: keras.Model) -> Callable[[np.ndarray], Any]:

@@ -1,9 +1,8 @@
 """Choosing the arithmetic for this hardware, and applying it to a model."""
 
-from pathlib import Path
-
 import keras
 
+from kerasrepr import onednn
 from kerasrepr.errors import unknown
 from kerasrepr.layers.multihead import all_layers
 
@@ -32,9 +31,7 @@ def choose_precision(precision: str = "auto", gpu: bool = True) -> str:
     if gpu and gpus():
         generation = _compute_capability()
         return "bfloat16" if generation >= 8 else "float16" if generation >= 7 else "float32"
-    cpu = Path("/proc/cpuinfo")
-    native = cpu.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(cpu.read_text().split())
-    return "bfloat16" if native and keras.backend.backend() == "tensorflow" else "float32"
+    return "bfloat16" if onednn.computes_bfloat16() and keras.backend.backend() == "tensorflow" else "float32"
 
 
 def _compute_capability() -> float:

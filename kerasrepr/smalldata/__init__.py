@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 
+import kerasrepr.tuning  # noqa: F401
 from kerasrepr.smalldata.comparison import Comparison, compare
 
 __all__ = ["Comparison", "compare"]

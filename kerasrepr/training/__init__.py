@@ -1,5 +1,6 @@
 """Recipes, the optimizer, devices, checkpoints and the trainer."""
 
+import kerasrepr.tuning  # noqa: F401
 from kerasrepr.training.folder import Run
 from kerasrepr.training.loop import fit
 from kerasrepr.training.method import Method, methods

@@ -32,4 +32,6 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in ("TransferFeatures", "study"):
+        importlib.import_module("kerasrepr.tuning")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

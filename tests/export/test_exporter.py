@@ -103,9 +103,17 @@ def test_it_needs_no_xla_and_stores_each_weight_once(model, export):
     content = (export.folder / "saved_model.pb").read_bytes()
     functions = SavedModel.FromString(content).meta_graphs[0].graph_def.library.function
     assert not any(function.attr["_XlaMustCompile"].b for function in functions)
-    shapes = [shape for _, shape in tf.train.list_variables(str(export.folder / "variables" / "variables"))]
+    variables = str(export.folder / "variables" / "variables")
+    shapes = [shape for _, shape in tf.train.list_variables(variables)]
+    constants = [
+        node.attr["value"].tensor for each in functions for node in each.node_def if node.op == "Const"
+    ]
+    shapes += [[dim.size for dim in tensor.tensor_shape.dim] for tensor in constants]
+    kernels = sorted(shape for shape in shapes if len(shape) == 4)
+    assert kernels == [[1, 1, 64, 64], [3, 3, 32, 128], [5, 5, 3, 64]]  # the first is LRN's band
+    others = sum(np.prod(shape) for _, shape in tf.train.list_variables(variables) if shape)
     folded_and_auxiliary = 4 * 64 + 513 * 7
-    assert sum(np.prod(shape) for shape in shapes if shape) == model.count_params() - folded_and_auxiliary
+    assert others + sum(map(np.prod, kernels[1:])) == model.count_params() - folded_and_auxiliary
 
 
 def test_the_warm_up_requests_run(export):

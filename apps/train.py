@@ -19,6 +19,7 @@ RECIPES = ("fast", "paper", "small", "dap-paper")
 @click.option("--recipe", type=click.Choice(RECIPES), default="fast", show_default=True, help="How to train.")
 @click.option("--head", help="gap, gmp, gap+gmp or dap, in place of the family's own classifier.")
 @click.option("--method", help="A small-sample method, such as triplet. See: kerasrepr methods")
+@click.option("--minutes", type=float, help="Fit the run to this much time, scoring included.")
 @training_options
 @click.option("--per-class", type=click.IntRange(1), help="Train on only this many images of each class.")
 @click.option("--seed", type=int, default=0, show_default=True)
@@ -44,7 +45,8 @@ def command(name: str, source: Source, training: dict[str, Any], as_json: bool, 
             "For your own images, pass --data FOLDER, with one folder inside it for each class.",
             err=True,
         )
-    run = train(name, source.load(), **options, **training)
+    started = click.get_current_context().meta["started"]
+    run = train(name, source.load(), started=started, **options, **training)
     if as_json:
         print_json({"folder": str(run.folder), **run.record})
         return

@@ -1,6 +1,7 @@
 """What `train` and `compare` share."""
 
 import functools
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -13,7 +14,9 @@ from .options import precision_option, skip_unreadable_option
 _FIELDS = ("epochs", "batch_size", "rate", "mirror", "balance", "freeze", "batch_norm")
 _KEYWORDS = ("weights", "teacher", "target", "image_size", "devices", "precision", "skip_unreadable")
 _OPTIONS = (
-    click.option("--epochs", type=click.IntRange(1), help="Passes over the training images."),
+    click.option(
+        "--epochs", type=click.FloatRange(0, min_open=True), help="Passes over the training images."
+    ),
     click.option("--batch-size", type=click.IntRange(1), help="Images per step, over all devices."),
     click.option("--rate", type=float, help="The peak learning rate. Muon's follows it in proportion."),
     click.option("--mirror/--no-mirror", default=None, help="Reflect images. On, except for digit sets."),
@@ -48,6 +51,7 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_training(others: tuple[str, ...], **arguments: Any) -> Any:
         from .console import start_keras
 
+        click.get_current_context().meta["started"] = time.monotonic()  # loading Keras is part of a budget
         start_keras()
         given = {name: value for name in _FIELDS + _KEYWORDS if (value := arguments.pop(name)) is not None}
         given |= recipe_changes(others)

@@ -1,31 +1,42 @@
 """The one training loop: Keras's `fit`, over batches that depend only on the seed and the step."""
 
 import math
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
-import psutil
 
+from kerasrepr import onednn
 from kerasrepr.data import ImageSet
 from kerasrepr.data.batches import Batches
 from kerasrepr.data.cache import PixelCache
 from kerasrepr.data.parallel import cores
 from kerasrepr.errors import InputError
 from kerasrepr.layers.multihead import all_layers
+from kerasrepr.machine import memory_limit
 from kerasrepr.models import model_info
 from kerasrepr.models.precision import choose_precision
 from kerasrepr.training.checkpoint import Position, load_checkpoint
 from kerasrepr.training.cluster import Workers
 from kerasrepr.training.devices import Devices, choose_devices
+from kerasrepr.training.forecast import Forecast
 from kerasrepr.training.objective import compile_model, make_optimizer, prepared
 from kerasrepr.training.optimizer import Momentum
 from kerasrepr.training.recipe import Recipe
-from kerasrepr.training.resizing import at_size, phases
+from kerasrepr.training.resizing import Form, in_form, phases, silence_late_blocks
 from kerasrepr.training.stage import Stage
 from kerasrepr.training.supervisor import Supervisor, Watch
+
+
+class _BatchFailed(Exception):
+    """A batch could not be made, so the model is as the last whole step left it."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
 class _Steps(keras.utils.PyDataset):
@@ -74,37 +85,97 @@ def run(stage: Stage, devices: Devices, precision: str, watch: Watch) -> list[di
     It comes back in float32, uncompiled and with nothing frozen.
     """
     model, recipe = stage.model, stage.recipe
-    if recipe.batch_size % devices.replicas:
-        raise InputError(f"A batch of {recipe.batch_size} does not divide among {devices.replicas} devices.")
-    if set(recipe.sizes) - {1} and not isinstance(stage.batches, Batches):
-        raise InputError("This method trains at one image size. Leave out sizes.")
-    own_images = recipe.batch_size // devices.cluster.workers
-    if _activation_bytes(model, own_images) > psutil.virtual_memory().total and not devices.gpus:
-        raise _too_large(recipe)  # the system would kill the process without a word
-    with devices.scope(), prepared(stage, precision):
-        optimizer = make_optimizer(stage, precision)
+    with _ready(stage, devices, precision) as optimizer:
         # Unlike a `.keras` file, this flat list includes the state of the dropout layers.
         state = [*model.variables, *optimizer.variables]
         saved = watch.checkpoint
         position = load_checkpoint(saved, state) if saved and saved.exists() else Position()
         devices.cluster.require_same(position.step, "checkpoints")
         parts = [
-            (at_size(model, size), range(max(steps.start, position.step), steps.stop))
-            for size, steps in phases(recipe.sizes, stage.steps)
-            if steps and steps.stop > position.step
+            (in_form(model, form), range(max(steps.start, position.step), steps.stop))
+            for form, steps in phases(recipe, stage.steps)
+            if steps.stop > position.step
         ]
         supervisor = Supervisor(stage, state, position, watch, devices.cluster)
+        if parts:
+            reports = sum(step > position.step for step in supervisor.reports)
+            looked_at = watch.scored + reports * watch.validated
+            supervisor.forecast = Forecast(model, parts, looked_at / recipe.batch_size)
         with supervisor.on_duty():
             for twin, steps in parts:
                 compile_model(twin, stage, optimizer, devices.compiles)
-                _take_steps(twin, stage, steps, devices, supervisor)
+                supervisor.current = steps
+                try:
+                    _take_steps(twin, stage, steps, devices, supervisor)
+                except _BatchFailed as failure:
+                    supervisor.save_last_step()
+                    raise failure.error from None
         if isinstance(inner := getattr(optimizer, "inner_optimizer", optimizer), Momentum):
             inner.adopt_average(model.trainable_weights)
     return position.history
 
 
+def time_steps(
+    stage: Stage, devices: Devices, precision: str, seconds: float
+) -> tuple[dict[Form, float], float]:
+    """Take real steps in each of a stage's forms, for about `seconds` in all. They change the model.
+
+    Return the time of a step in each form, and of all the steps together, without their compilation.
+    """
+    parts, found, spent = list(phases(stage.recipe, stage.steps)), {}, 0.0
+    with _ready(stage, devices, precision) as optimizer:
+        for form, steps in parts:
+            twin = in_form(stage.model, form)
+            compile_model(twin, stage, optimizer, devices.compiles)
+            count, wanted = 0, 2
+            while wanted > 2 * count:  # a second call of `fit` is not compiled again
+                count, stopwatch = wanted, _Stopwatch()
+                try:
+                    _take_steps(twin, stage, range(count), devices, stopwatch)
+                except _BatchFailed as failure:
+                    raise failure.error from None
+                (found[form],) = devices.cluster.largest([stopwatch.seconds / (count - 1)])
+                spent += count * found[form]
+                wanted = int(seconds * len(steps) / stage.steps / found[form])
+    return found, spent
+
+
+class _Stopwatch(keras.callbacks.Callback):
+    """Times all the steps of a call but the first."""
+
+    done, seconds = 0, 0.0
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        if batch == 1:
+            self.seconds = -self._now()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.seconds += self._now()
+
+    def _now(self) -> float:
+        float(self.model.get_metrics_result()["loss"])  # waits for the device
+        return time.perf_counter()
+
+
+@contextmanager
+def _ready(stage: Stage, devices: Devices, precision: str) -> Iterator[keras.Optimizer]:
+    """Check that a stage can run, set its model up while the block lasts, and yield its optimizer."""
+    recipe = stage.recipe
+    if recipe.batch_size % devices.replicas:
+        raise InputError(f"A batch of {recipe.batch_size} does not divide among {devices.replicas} devices.")
+    if set(recipe.sizes) - {1} and not isinstance(stage.batches, Batches):
+        raise InputError("This method trains at one image size. Leave out sizes.")
+    own_images = recipe.batch_size // devices.cluster.workers
+    if _activation_bytes(stage.model, own_images) > memory_limit() and not devices.gpus:
+        raise _too_large(recipe)  # the system would kill the process without a word
+    with devices.scope(), prepared(stage, precision):
+        if recipe.shallow:
+            silence_late_blocks(stage.model)
+        yield make_optimizer(stage, precision)
+
+
 def _take_steps(
-    model: keras.Model, stage: Stage, steps: range, devices: Devices, supervisor: Supervisor
+    model: keras.Model, stage: Stage, steps: range, devices: Devices, callback: keras.callbacks.Callback
 ) -> None:
     shape, share = model.inputs[0].shape[1:3], devices.cluster.share
     if isinstance(stage.batches, Batches):
@@ -114,16 +185,19 @@ def _take_steps(
     else:
         cut = partial(keras.tree.map_structure, lambda rows: rows[share(len(rows))])
         data = _Steps(lambda step: cut(stage.batches(step)), steps, (shape and shape[0]) or 0)
-    supervisor.current = steps
+    if stage.recipe.batch_size == devices.replicas and onednn.has_slow_spots() and not devices.gpus:
+        single = data.batches  # an image and its double have the image's own mean gradient
+        data.batches = lambda step: keras.tree.map_structure(
+            partial(np.repeat, repeats=2, axis=0), single(step)
+        )
     try:
         if isinstance(devices.cluster, Workers):
-            devices.cluster.fit(model, data, supervisor)
+            devices.cluster.fit(model, data, callback)
         else:
-            model.fit(data, shuffle=False, verbose=0, callbacks=[supervisor])
+            model.fit(data, shuffle=False, verbose=0, callbacks=[callback])
     except Exception as error:
         if data.error:
-            supervisor.save_last_step()
-            raise data.error from None
+            raise _BatchFailed(data.error) from None
         if isinstance(error, MemoryError) or "resourceexhausted" in repr(error).lower().replace("_", ""):
             raise _too_large(stage.recipe) from error
         raise

@@ -16,8 +16,8 @@ _CHOICES = {
     "batch_norm": ("update", "frozen"),
 }
 _SHARES = ("min_area", "distort", "erase", "mix")
-_BELOW_ONE = ("momentum", "warmup", "label_smoothing", "dropout", "average")
-_AT_LEAST_ONE = ("epochs", "batch_size", "zoom")
+_BELOW_ONE = ("momentum", "warmup", "label_smoothing", "dropout", "average", "shallow")
+_AT_LEAST_ONE = ("batch_size", "zoom")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Recipe(Augmentation):
     """A training procedure: an `Augmentation`, and these.
 
     Attributes:
-        epochs: Passes over the training images.
+        epochs: Passes over the training images. The last may be a part of one.
         batch_size: Images per step, over all devices.
         rate: SGD's peak learning rate.
         momentum: Of SGD and Muon.
@@ -47,9 +47,10 @@ class Recipe(Augmentation):
         freeze: In fine-tuning, layers up to and including this one do not change.
         batch_norm: In fine-tuning, "update" adapts batch norm to the new images and "frozen" keeps it.
         sizes: The run is cut into equal parts, which train at these shares of the image's side.
+        shallow: For this share of the run, a ResNet trains with only the first block of each stage.
     """
 
-    epochs: int = 12
+    epochs: float = 12
     batch_size: int = 128
     rate: float = 0.01
     momentum: float = 0.9
@@ -70,6 +71,7 @@ class Recipe(Augmentation):
     freeze: str = ""
     batch_norm: str = "update"
     sizes: tuple[float, ...] = ()
+    shallow: float = 0.0
 
     def __post_init__(self) -> None:
         if not all(0.1 <= size <= 1 for size in self.sizes):
@@ -84,10 +86,12 @@ class Recipe(Augmentation):
                 (name in _SHARES and value > 1, "between 0 and 1"),
                 (name in _BELOW_ONE and value >= 1, "below 1"),
                 (name in _AT_LEAST_ONE and value < 1, "at least 1"),
-                (name == "rate" and value == 0, "above 0"),
+                (name in ("rate", "epochs") and value == 0, "above 0"),
             ):
                 if broken:
                     raise InputError(f"{name} must be {demand}, not {value}.")
+        if self.epochs == int(self.epochs):
+            object.__setattr__(self, "epochs", int(self.epochs))  # as it is shown and stored
 
     def steps(self, images: int) -> int:
         """Return the length of a run on that many training images."""

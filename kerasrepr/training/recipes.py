@@ -10,6 +10,7 @@ from kerasrepr.training.devices import Devices, choose_devices
 from kerasrepr.training.recipe import Recipe
 
 MANY_IMAGES = 5000
+_PRESSED_SIZES = (0.5,) * 7 + (0.75,) * 2 + (1.0,)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Job:
         devices: Those that share each batch.
         pretrained: Training starts from weights.
         mirror: A mirrored image keeps its class.
+        pressed: The run has a budget of time that allows only a short one.
     """
 
     architecture: str
@@ -33,6 +35,7 @@ class Job:
     devices: Devices = field(default_factory=choose_devices)
     pretrained: bool = False
     mirror: bool = True
+    pressed: bool = False
 
 
 _PAPER = Recipe(schedule="plateau", init="paper", decay=5e-4, color_noise=0.1)
@@ -89,17 +92,20 @@ def _fast(job: Job, given: Mapping[str, Any]) -> Recipe:
         crop="scaled",
         color_noise=0.1,
     )
-    return _hurried(recipe, job) if job.images >= MANY_IMAGES and not job.pretrained else recipe
+    hurries = (job.pressed or job.images >= MANY_IMAGES) and not job.pretrained
+    return _hurried(recipe, job) if hurries else recipe
 
 
 def _hurried(recipe: Recipe, job: Job) -> Recipe:
-    """Add the savings of a run from scratch on many images, each to the families that it was measured on."""
+    """Add the savings of a run from scratch, each to the families that it was measured on."""
     if job.family == "resnet":  # under batch norm, a short run needs long steps to leave its start behind
         boost = min(4.0, max(1.0, math.sqrt(6400 / recipe.steps(job.images))))
         recipe = replace(recipe, rate=boost * recipe.rate, muon_rate=boost * recipe.muon_rate)
     if job.family in ("alexnet", "resnet") and not job.devices.gpus:  # a GPU would compile for each size
-        recipe = replace(recipe, sizes=(0.5, 0.5, 0.75, 1.0))
-    if recipe.epochs == 1:  # no image is seen twice
+        recipe = replace(recipe, sizes=_PRESSED_SIZES if job.pressed else (0.5, 0.5, 0.75, 1.0))
+        if job.pressed and job.family == "resnet":
+            recipe = replace(recipe, shallow=0.95)
+    if recipe.epochs <= 1:  # no image is seen twice
         recipe = replace(recipe, crop="none", color_noise=0)
     return recipe
 

@@ -30,6 +30,7 @@ class Settings:
     per_class: int | None
     seed: int
     method: str | None = None
+    minutes: float | None = None
 
     def __post_init__(self) -> None:
         for name, value, allowed in (
@@ -39,26 +40,45 @@ class Settings:
             if value is not None and not allowed[0] <= value <= allowed[-1]:
                 raise InputError(f"The {name} must be between {allowed[0]} and {allowed[-1]}, not {value}.")
 
+    def resumed(self, stored: Mapping[str, Any]) -> "Settings":
+        """Take from a stored run what it chose for itself, and its budget, unless they are given again."""
+        size, minutes = self.image_size or stored["image_size"], self.minutes or stored.get("minutes")
+        return replace(self, image_size=size, minutes=minutes)
+
     def fitted_to(self, side: float) -> "Settings":
         """Fill in the head and the size for images with this shorter side. Weights bring their own."""
         if self.weights is not None:
             return self
         published = get_architecture(self.architecture).size
-        size = min(published, 32 if side <= 48 else 64 if side <= 96 else published)
+        if self.architecture == "lenet5":  # it pads smaller images to its own size, which saves nothing
+            size = published
+        else:
+            size = min(published, 16 if side <= 16 else 32 if side <= 48 else 64 if side <= 96 else published)
         return replace(self, head=self.head or "own", image_size=self.image_size or size)
 
-    def resolve_recipe(self, images: ImageSet, devices: Devices, changes: Mapping[str, Any]) -> Recipe:
+    def resolve_recipe(
+        self, images: ImageSet, devices: Devices, changes: Mapping[str, Any], pressed: bool = False
+    ) -> Recipe:
         """Return the recipe for these training images and devices."""
         architecture, pretrained = get_architecture(self.architecture), self.weights is not None
         small = (self.image_size or architecture.size) < SMALL_BELOW
         job = Job(
-            architecture.name, architecture.family, small, len(images), devices, pretrained, images.mirror
+            architecture.name,
+            architecture.family,
+            small,
+            len(images),
+            devices,
+            pretrained,
+            images.mirror,
+            pressed,
         )
         recipe = get_recipe(self.recipe, job, changes)
         if not pretrained and (recipe.freeze or recipe.batch_norm == "frozen"):
             raise InputError(
                 "Without --weights, frozen layers would stay random. Give weights, or freeze nothing."
             )
+        if pretrained and recipe.shallow:
+            raise InputError("shallow starts blocks afresh, which would discard their weights. Leave it out.")
         return recipe
 
     def build(self, images: ImageSet, recipe: Recipe) -> tuple[keras.Model, tuple[str, ...]]:

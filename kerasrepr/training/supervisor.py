@@ -17,7 +17,9 @@ from kerasrepr import progress
 from kerasrepr.errors import InputError
 from kerasrepr.training.checkpoint import Position, save_checkpoint
 from kerasrepr.training.cluster import Cluster
+from kerasrepr.training.forecast import Forecast
 from kerasrepr.training.optimizer import Momentum
+from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.schedule import plateaus
 from kerasrepr.training.stage import Stage
 
@@ -49,12 +51,23 @@ class Watch:
         checkpoint: The file to save to, at each report, and to resume from.
         checkpoint_seconds: Also save this often.
         on_report: Called with the history after each new row.
+        validated: The number of images that `validate` looks at.
+        scored: The number of images that are scored afterwards.
     """
 
     validate: Callable[[], dict[str, float]] = dict
     checkpoint: Path | None = None
     checkpoint_seconds: float = 300
     on_report: Callable[[list[dict[str, float]]], None] = lambda history: None
+    validated: int = 0
+    scored: int = 0
+
+
+def report_steps(recipe: Recipe, images: int) -> dict[int, float]:
+    """Return the steps after which a run reports, each with its epoch."""
+    group = math.ceil(REPORT_STEPS * recipe.batch_size / images) if recipe.epochs > 60 else 1
+    epochs = (*range(group, math.ceil(recipe.epochs), group), recipe.epochs)
+    return {math.ceil(epoch * images / recipe.batch_size): epoch for epoch in epochs}
 
 
 class Supervisor(keras.callbacks.Callback):
@@ -64,26 +77,20 @@ class Supervisor(keras.callbacks.Callback):
 
     Attributes:
         current: The steps of the present call.
+        forecast: Is shown the first steps, until it has said how long the rest will take.
     """
 
     def __init__(
         self, stage: Stage, state: list[keras.Variable], position: Position, watch: Watch, cluster: Cluster
     ) -> None:
         super().__init__()
-        recipe, images = stage.recipe, stage.images
-        self.recipe, self.state, self.position, self.watch, self.cluster = (
-            recipe,
-            state,
-            position,
-            watch,
-            cluster,
-        )
+        self.recipe, self.state, self.position = stage.recipe, state, position
+        self.watch, self.cluster = watch, cluster
         self.chief = cluster.index == 0
         self.first, self.steps = position.step, stage.steps
         self.current = range(self.first, self.steps)
-        group = math.ceil(REPORT_STEPS * recipe.batch_size / images) if recipe.epochs > 60 else 1
-        epochs = (*range(group, recipe.epochs, group), recipe.epochs)
-        self.reports = {math.ceil(epoch * images / recipe.batch_size): epoch for epoch in epochs}
+        self.reports = report_steps(stage.recipe, stage.images)
+        self.forecast: Forecast | None = None
         self.signal_number, self.done, self.save_seconds = 0, position.step, 0.0
 
     @contextmanager
@@ -132,7 +139,8 @@ class Supervisor(keras.callbacks.Callback):
         # A large model on a small set would spend its time writing if it saved at every report.
         quick = self.chief and (self.save_seconds < 0.5 or waited > 20 * self.save_seconds)
         # Reading the metrics takes every worker, and their clocks and signals differ.
-        wishes = due or (reports and quick), now - self.ticked >= TICK, self.signal_number
+        looks = now - self.ticked >= TICK or step == self.first + 1
+        wishes = due or (reports and quick), looks, self.signal_number
         saves, ticks, stops = self.cluster.largest(wishes)
         if not (saves or reports or ticks):
             return
@@ -143,6 +151,10 @@ class Supervisor(keras.callbacks.Callback):
         speed = (step - self.lap[1]) * self.recipe.batch_size / (self.ticked - self.lap[0])
         self.position.step, self.position.seconds = step, self.ticked - self.started
         self.update(step - self.first, f"loss {metrics['loss']:.3f}, {speed:,.0f} images/s")
+        if self.forecast and self.forecast.say(
+            step, self.ticked, urgent=reports or step == self.current.stop
+        ):
+            self.forecast = None
         if reports:
             self._report(step, metrics, speed)
         if saves:

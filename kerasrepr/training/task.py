@@ -34,6 +34,7 @@ class Task:
         teacher: The model of `--teacher`.
         target: Batches of the unlabelled images of `--target`, of the same size and augmentation.
         devices: Those that share each batch.
+        scored: The number of images that are scored after the last stage.
         history: The rows of the finished stages.
     """
 
@@ -49,6 +50,7 @@ class Task:
     precision: str
     folder: RunFolder
     checkpoint_seconds: float
+    scored: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     _stages: int = 0
 
@@ -71,16 +73,21 @@ class Task:
         self._stages += 1
         if title:
             log.info(f"Stage {self._stages}: {title}.")
-        plain = Stage(
-            self.model, self.batches, self.recipe, len(self.batches.rows), new_layers=self.new_layers
-        )
         watch = Watch(
             validate or self.validation.of(self.model),
             self.folder.checkpoint(self._stages),
             self.checkpoint_seconds,
             lambda rows: self.folder.report(self._continued(rows)),
+            validated=len(self.validation.images),
+            scored=self.scored,
         )
-        self.history = self._continued(loop.run(replace(plain, **stage), self.devices, self.precision, watch))
+        self.history = self._continued(loop.run(self.stage(**stage), self.devices, self.precision, watch))
+
+    def stage(self, **changes: Any) -> Stage:
+        """Return plain training of `self.model`, with any fields changed."""
+        images = len(self.batches.rows)
+        plain = Stage(self.model, self.batches, self.recipe, images, new_layers=self.new_layers)
+        return replace(plain, **changes)
 
     def _continued(self, rows: list[dict[str, float]]) -> list[dict[str, float]]:
         """Return the history with a stage's rows, whose epochs, steps and seconds count on from it."""

@@ -1,8 +1,7 @@
 """`train`: from a source of images to a run folder."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+import time
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +9,22 @@ import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet, digits, load_images
-from kerasrepr.data.audit import digest
-from kerasrepr.data.batches import Batches
 from kerasrepr.data.wording import count
-from kerasrepr.evaluation.overlap import TrainingSet
+from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 from kerasrepr.inference import Predictor
 from kerasrepr.inference.reading import Reader
-from kerasrepr.models import get_architecture, load_model, model_info
+from kerasrepr.models import get_architecture, model_info
 from kerasrepr.models.precision import choose_precision
 from kerasrepr.scoring import Predictions, rank, score
-from kerasrepr.training.devices import Devices, join_devices
+from kerasrepr.training.budget import Budget, fit_to_budget
+from kerasrepr.training.devices import join_devices
 from kerasrepr.training.folder import Run, RunFolder
 from kerasrepr.training.material import Material
 from kerasrepr.training.method import Method, get_method
-from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.preparation import Preparation, Request, prepare
 from kerasrepr.training.settings import Settings
-from kerasrepr.training.target import Target
 from kerasrepr.training.task import Task
-from kerasrepr.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +40,7 @@ def train(
     method: str | Method | None = None,
     teacher: StrPath | None = None,
     target: StrPath | ImageSet | None = None,
+    minutes: float | None = None,
     image_size: int | None = None,
     per_class: int | None = None,
     seed: int = 0,
@@ -53,6 +50,7 @@ def train(
     skip_unreadable: bool = False,
     checkpoint_minutes: float = 5,
     tensorboard: bool = False,
+    started: float | None = None,
     **changes: Any,
 ) -> Run:
     """Train an architecture and score it.
@@ -70,7 +68,8 @@ def train(
         method: A small-sample method, such as "triplet". `kerasrepr methods` lists them.
         teacher: For distillation, the model to learn from.
         target: For adaptation and data distillation, unlabelled images.
-        image_size: The side of the model's input. By default 32 or 64 for images of about that size, and
+        minutes: Fit the run to this much time, scoring included.
+        image_size: The side of the model's input. By default 16, 32 or 64 for images of about that size, and
             otherwise the architecture's published size.
         per_class: Train on only this many images of each class, drawn by `seed`.
         seed: Decides the initial weights, dropout and every batch. It seeds Keras's global generators.
@@ -80,57 +79,37 @@ def train(
         skip_unreadable: Leave out damaged images, rather than stop.
         checkpoint_minutes: Save at least this often, as well as after each epoch.
         tensorboard: Also log to `out/tensorboard`.
+        started: The `time.monotonic()` from which `minutes` count. By default, now.
         **changes: Fields of the `Recipe`, such as `epochs` or `batch_size`, and options of the method.
     """
+    budget = None if minutes is None else Budget(minutes, started or time.monotonic())
     hardware = join_devices(devices)
     way, changes = get_method(method).with_options(changes)
     way.require_inputs(weights=weights, teacher=teacher, target=target)
+    if budget and "epochs" in changes:
+        raise InputError("--minutes chooses the number of epochs. Give one or the other.")
     name, start = get_architecture(name).name, None if weights is None else str(weights)
-    settings = Settings(
-        name, recipe, head, start, image_size, per_class, seed, None if way.name == "none" else way.name
-    )
+    method_name = None if way.name == "none" else way.name
+    settings = Settings(name, recipe, head, start, image_size, per_class, seed, method_name, minutes)
     precision = choose_precision(precision, gpu=hardware.gpus > 0)
-    folder = RunFolder(
-        Path("runs", name) if out is None else Path(out), tensorboard, hardware.cluster.index == 0
-    )
-    folder.stored(resume)  # refuse before the slow work
-    master = None if teacher is None else load_model(teacher)
+    path = Path("runs", name) if out is None else Path(out)
+    folder = RunFolder(path, tensorboard, writes=hardware.cluster.index == 0)
+
+    stored = folder.stored(resume)  # refuse before the slow work
     if not isinstance(data, Material):
         data = Material(load_images(digits() if data is None else data), skip_unreadable)
-    images, settings = data.images, settings.fitted_to(data.typical_side)
-    # For now, from all the images: what the model and the cache take from it does not depend on their number.
-    plan = settings.resolve_recipe(images, hardware, changes)
+    settings = settings.resumed(stored["settings"]) if stored else settings
+    request = Request(
+        settings.fitted_to(data.typical_side), way, changes, teacher, target, hardware, precision
+    )
+    request.settings.resolve_recipe(data.images, hardware, changes)  # refuse a bad field, too
 
     with folder.claim(), hardware.cluster.connected():
-        if stored := folder.stored(resume):
-            plan = folder.resumed_recipe(stored, settings, way.options(), changes)
-        with hardware.scope():
-            model, new_layers = settings.build(images, plan)
-        rule = model_info(model).rule
-        data.prepare(rule, plan.zoom, fill=per_class is None)
-        splits = data.splits(per_class, seed)
-        if stored:
-            splits = folder.resumed_splits(stored, data) or splits
-        held_out = images.take(np.concatenate([splits["val"], splits["test"]]))
-        unlabelled = (
-            None if target is None else Target(target, rule, plan.zoom, held_out, data.skip_unreadable)
-        )
-        for source, trained in ((weights, model), (teacher, master)):
-            if source is not None:
-                earlier = TrainingSet(source, model_info(trained))
-                splits |= {split: data.unseen(splits[split], split, earlier) for split in ("val", "test")}
-        training = images.take(splits["train"])
-        way.require_images(training)
-        if not stored:
-            plan = settings.resolve_recipe(training, hardware, changes)
-            if settings.method:
-                plan = way.adapt(replace(plan, sizes=()), training, hardware.replicas).changed(changes)
-
-        record = _record(settings, plan, way, data, splits)
-        if unlabelled:
-            record["target"] = {"source": unlabelled.name, "fingerprint": unlabelled.fingerprint}
-        if master is not None:
-            record["teacher"] = {"source": str(teacher), "fingerprint": _fingerprint(master)}
+        stored = folder.stored(resume)
+        prepared = prepare(request, data, folder, stored)
+        if budget and not stored:
+            prepared = fit_to_budget(prepared, budget, folder)
+        record = prepared.record()
         if stored:
             folder.require_same_inputs(stored, record)
         finished = bool(stored and "results" in stored)
@@ -138,58 +117,35 @@ def train(
         if stored and finished:
             log.info(f"The run in {folder.path} is already finished.")
             return Run(folder.path, stored)
-        record["hardware"] = {"devices": str(hardware), "precision": precision, "xla": hardware.compiles}
+
         folder.write_record(record)
-        folder.write_split(data, splits, unlabelled)
-        _announce(model, training, plan, settings, hardware, precision)
-
-        task = Task(
-            model=model,
-            recipe=plan,
-            batches=Batches(data.pixels, splits["train"], plan.batch_size, plan, seed, plan.balance),
-            validation=Validation(images.take(splits["val"]), rule, plan),
-            new_layers=new_layers,
-            weights=start,
-            teacher=master,
-            target=unlabelled.batches(plan, seed) if unlabelled else None,
-            devices=hardware,
-            precision=precision,
-            folder=folder,
-            checkpoint_seconds=60 * checkpoint_minutes,
-        )
-        with hardware.scope():
-            model = way.train(task)
-        folder.write_history(task.history, plot=True)
-        folder.write_model(model)
-
-        record["training_seconds"] = round(task.history[-1]["seconds"], 1)
-        scored = (split for split in ("val", "test") if len(splits[split]))
-        record["results"] = {split: _score(model, images.take(splits[split]), precision) for split in scored}
+        folder.write_split(data, prepared.splits, prepared.target)
+        _announce(prepared)
+        model, record["training_seconds"] = _fit(prepared, folder, 60 * checkpoint_minutes)
+        scored = [split for split in ("val", "test") if len(prepared.splits[split])]
+        record["results"] = {split: _score(model, prepared.images(split), precision) for split in scored}
         run = Run(folder.path, folder.write_record(record))
         hardware.cluster.require_same(True, "runs")  # no worker leaves before the chief has written
         return run
 
 
-def _record(
-    settings: Settings, recipe: Recipe, method: Method, data: Material, splits: Mapping[str, np.ndarray]
-) -> dict[str, Any]:
-    counts = {split: len(rows) for split, rows in splits.items()}
-    return {
-        "settings": asdict(settings),
-        "recipe": asdict(recipe),
-        "options": method.options(),
-        "data": {"source": data.images.name, "fingerprint": data.fingerprint, "images": counts},
-        "classes": data.images.class_names,
-    }
+def _fit(prepared: Preparation, folder: RunFolder, checkpoint_seconds: float) -> tuple[keras.Model, float]:
+    """Train and save the model. Return it, and the seconds that training took."""
+    task = prepared.task(Task, folder, checkpoint_seconds)
+    with task.devices.scope():
+        model = prepared.request.method.train(task)
+    folder.write_history(task.history, plot=True)
+    folder.write_model(model)
+    return model, round(task.history[-1]["seconds"], 1)
 
 
-def _fingerprint(model: keras.Model) -> str:
-    return digest(b"".join(weight.tobytes() for weight in model.get_weights()))
-
-
-def _announce(
-    model: keras.Model, images: ImageSet, recipe: Recipe, settings: Settings, devices: Devices, precision: str
-) -> None:
+def _announce(prepared: Preparation) -> None:
+    model, recipe, images = prepared.model, prepared.recipe, prepared.images("train")
+    settings, devices, precision = (
+        prepared.request.settings,
+        prepared.request.devices,
+        prepared.request.precision,
+    )
     counts, side = images.counts(), model_info(model).rule.crop[0]
     log.info(
         f"Training {settings.architecture} ({model.count_params():,} parameters) at {side}x{side} on "

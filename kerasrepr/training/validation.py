@@ -14,12 +14,10 @@ from kerasrepr.training.recipe import Recipe
 
 
 class Validation:
-    """A fixed sample of the held-out images."""
+    """A fixed sample of the held-out images: larger if the schedule acts on it, smaller if `brief`."""
 
-    def __init__(self, images: ImageSet, rule: ResizeRule, recipe: Recipe) -> None:
-        most = (
-            10_000 if recipe.schedule == "plateau" else 1000
-        )  # a schedule that acts on it needs it steadier
+    def __init__(self, images: ImageSet, rule: ResizeRule, recipe: Recipe, brief: bool = False) -> None:
+        most = 10_000 if recipe.schedule == "plateau" else 200 if brief else 1000
         self.images, self.rule = images.take(np.random.default_rng(0).permutation(len(images))[:most]), rule
 
     @cached_property

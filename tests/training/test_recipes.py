@@ -81,7 +81,7 @@ def test_typed_values_are_read_and_muon_follows_the_rate():
 @pytest.mark.parametrize(
     "change",
     [
-        {"epochs": "2.5"},
+        {"batch_size": "2.5"},
         {"epochs": 0},
         {"rate": "nan"},
         {"mix": 2},

@@ -7,15 +7,28 @@ from kerasrepr import load_images, load_model, train
 from kerasrepr.info import ResizeRule
 from kerasrepr.models import AlexNet, ResNet20, update_info
 from kerasrepr.training import Recipe, Stopped, fit
-from kerasrepr.training.resizing import at_size, phases
+from kerasrepr.training.resizing import Form, in_form, phases, silence_late_blocks
 from kerasrepr.training.supervisor import Supervisor
 
 
-@given(st.lists(st.sampled_from([0.5, 0.75, 1.0]), max_size=6), st.integers(1, 50))
-def test_each_step_has_the_size_of_its_part(sizes, per_part):
-    expected = np.repeat(sizes or [1.0], per_part).tolist()
-    found = [(step, size) for size, steps in phases(tuple(sizes), len(expected)) for step in steps]
-    assert found == list(enumerate(expected))
+@given(st.lists(st.sampled_from([0.5, 0.75, 1.0]), max_size=6), st.integers(1, 50), st.floats(0, 0.99))
+def test_each_step_has_the_form_of_its_part(sizes, per_part, shallow):
+    each = np.repeat(sizes or [1.0], per_part).tolist()
+    expected = [(step, Form(size, step + 1 <= shallow * len(each))) for step, size in enumerate(each)]
+    parts = phases(Recipe(sizes=tuple(sizes), shallow=shallow), len(each))
+    assert [(step, form) for form, steps in parts for step in steps] == expected
+
+
+def test_silenced_blocks_join_without_changing_the_answers():
+    model, images = (
+        ResNet20(input_shape=(16, 16, 3), classes=3),
+        np.random.default_rng(0).random((2, 16, 16, 3)),
+    )
+    shallow = in_form(model, Form(shallow=True))
+    assert len([layer for layer in shallow.layers if layer.name.endswith("_add")]) == 3
+    assert not np.allclose(shallow(255 * images), model(255 * images), atol=1e-4)
+    silence_late_blocks(model)
+    np.testing.assert_allclose(shallow(255 * images), model(255 * images), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -30,7 +43,7 @@ def test_each_step_has_the_size_of_its_part(sizes, per_part):
 )
 def test_a_smaller_twin_has_the_models_own_variables_in_order(builder, head, side, smaller):
     model = builder(input_shape=(side, side, 3), classes=3, head=head)
-    twin = at_size(model, 0.5)
+    twin = in_form(model, Form(0.5))
     assert list(map(id, twin.trainable_variables)) == list(map(id, model.trainable_variables))
     assert type(twin) is type(model) and twin.input_shape[1] == smaller
     np.testing.assert_allclose(np.sum(twin(np.zeros((2, smaller, smaller, 3))), axis=1), 1, rtol=1e-5)

@@ -31,3 +31,9 @@ support_option = click.option(
     type=click.Path(),
     help="A few labelled examples of new classes, which take the place of the model's own.",
 )
+
+pixel_range_option = click.option(
+    "--pixel-range",
+    metavar="LOW,HIGH",
+    help="Black and white in images of over 8 bits, or `each` image's own. By default, the source's.",
+)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .options import json_option, skip_unreadable_option
+from .options import json_option, pixel_range_option, skip_unreadable_option
 from .source import Source, source_options
 
 _COLUMNS = {
@@ -60,6 +60,7 @@ _COLUMNS = {
 @click.option(
     "--set", "changes", metavar="FIELD=VALUE", multiple=True, help="Change any field of their recipe."
 )
+@pixel_range_option
 @skip_unreadable_option
 @click.option("--seed", type=int, default=0, show_default=True)
 @json_option

@@ -9,10 +9,19 @@ from typing import Any
 
 import click
 
-from .options import precision_option, skip_unreadable_option
+from .options import pixel_range_option, precision_option, skip_unreadable_option
 
 _FIELDS = ("epochs", "batch_size", "rate", "mirror", "balance", "freeze", "batch_norm")
-_KEYWORDS = ("weights", "teacher", "target", "image_size", "devices", "precision", "skip_unreadable")
+_KEYWORDS = (
+    "weights",
+    "teacher",
+    "target",
+    "image_size",
+    "pixel_range",
+    "devices",
+    "precision",
+    "skip_unreadable",
+)
 _OPTIONS = (
     click.option(
         "--epochs", type=click.FloatRange(0, min_open=True), help="Passes over the training images."
@@ -38,6 +47,7 @@ _OPTIONS = (
     click.option("--teacher", metavar="MODEL", help="For distillation: the model to learn from."),
     click.option("--target", metavar="SOURCE", help="For adaptation: unlabelled images."),
     click.option("--image-size", type=int, help="The side of the input. By default, chosen from the images."),
+    pixel_range_option,
     click.option("--devices", help="Such as 0,1 or cpu. By default, every GPU."),
     precision_option,
     skip_unreadable_option,

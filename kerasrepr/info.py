@@ -7,6 +7,9 @@ from kerasrepr.errors import InputError, unknown
 
 INTERPOLATIONS = ("bilinear", "bicubic")
 
+PixelRange = tuple[float, float]
+"""The deep samples (16-bit, float, or DICOM without a window) that become black and white."""
+
 
 @dataclass(frozen=True)
 class ResizeRule:
@@ -62,6 +65,7 @@ class ModelInfo:
         merged: The source's classes that a study joined under another name, as (class, output) pairs.
         precision: What "auto" means for this model. It is "float32" for a study's, which was scored in
             that, and for someone's own, which may not tolerate less.
+        pixel_range: How deep images become 8-bit. With None, each is scaled by itself.
     """
 
     rule: ResizeRule
@@ -75,6 +79,7 @@ class ModelInfo:
     options: tuple[tuple[str, Any], ...] = ()
     merged: tuple[tuple[str, str], ...] = ()
     precision: str = "auto"
+    pixel_range: PixelRange | None = None
 
     def to_config(self) -> dict[str, Any]:
         return asdict(self)
@@ -84,4 +89,5 @@ class ModelInfo:
         rule = ResizeRule(**{**config["rule"], "crop": tuple(config["rule"]["crop"])})
         names = {field: tuple(config[field]) for field in ("class_names", "synsets")}
         pairs = {field: tuple(map(tuple, config.get(field, ()))) for field in ("options", "merged")}
-        return cls(**{**config, "rule": rule, **pairs, **names})
+        pixel_range = tuple(config.get("pixel_range") or ()) or None
+        return cls(**{**config, "rule": rule, "pixel_range": pixel_range, **pairs, **names})

@@ -25,7 +25,7 @@ LEAST_SHARE = 0.25
 
 def image_shelf(kind: str, images: ImageSet, *recipe: object) -> Shelf:
     """Return the shelf for what is computed from a source's decoded images. Its keys are files' digests."""
-    return Shelf(kind, images.name, REVISION, cv2.__version__, PIL.__version__, *recipe)
+    return Shelf(kind, images.name, REVISION, images.pixel_range, cv2.__version__, PIL.__version__, *recipe)
 
 
 def worth_keeping(file: bytes) -> bool:
@@ -73,7 +73,7 @@ class PixelCache:
         file = self.images.read(path := self.images.paths[index])
         if self._shelf and worth_keeping(file) and (stored := self._shelf.get(digest(file))):
             return self._keep(index, stored["pixels"])
-        return self.add(index, decode(file, path), file)
+        return self.add(index, decode(file, path, self.images.pixel_range), file)
 
     def add(self, index: int, image: np.ndarray, file: bytes = b"") -> np.ndarray:
         """Shrink a decoded image, keep it if there is room, and return it. With its `file`, on disk too."""

@@ -16,7 +16,7 @@ from kerasrepr.data.decode.limits import FILE_LIMIT
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError
-from kerasrepr.info import ResizeRule
+from kerasrepr.info import PixelRange, ResizeRule
 
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
@@ -67,6 +67,7 @@ class ImageSet:
         mirror: A mirrored image keeps its class. False for digit sets.
         declared_classes: The class list is the publisher's, so a class without images is no mistake.
         read: Returns the encoded bytes behind a path. Safe to call from several threads.
+        pixel_range: How deep images become 8-bit. With None, each is scaled by itself.
     """
 
     name: str
@@ -81,6 +82,7 @@ class ImageSet:
     mirror: bool = True
     declared_classes: bool = False
     read: Callable[[str], bytes] = read_file
+    pixel_range: PixelRange | None = None
     tables: tuple[str, ...] = ()
 
     @classmethod
@@ -96,7 +98,7 @@ class ImageSet:
     def image(self, index: int) -> np.ndarray:
         """Return one image as upright uint8 RGB."""
         path = self.paths[index]
-        return decode(self.read(path), path)
+        return decode(self.read(path), path, self.pixel_range)
 
     def counts(self) -> np.ndarray:
         """Return the number of images in each class."""
@@ -128,7 +130,7 @@ class ImageSet:
     ) -> Any:
         """Return a `tf.data.Dataset` of (uint8 RGB images, labels), resized and cropped as `predict` does.
 
-        With `shuffle`, each pass has a new order.
+        With `shuffle`, each pass has a new order. Deep images follow this set's `pixel_range`.
         """
         import tensorflow as tf
 

@@ -17,7 +17,9 @@ def joined(images: ImageSet, others: ImageSet) -> ImageSet:
     paths = [*images.paths, *(_OTHER + path for path in others.paths)]
     names = [one.class_names[label] for one in (images, others) for label in one.labels]
     groups = texts([*_groups(images), *_groups(others)])
-    return ImageSet.from_names(images.name, paths, names, groups=groups, read=read)
+    return ImageSet.from_names(
+        images.name, paths, names, groups=groups, read=read, pixel_range=images.pixel_range
+    )
 
 
 def _groups(images: ImageSet) -> list[str]:

@@ -12,6 +12,7 @@ import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet, load_images
+from kerasrepr.data.decode import decode
 from kerasrepr.data.imageset import SPLITS
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError, unknown
@@ -172,6 +173,7 @@ def _evaluate(
         members.append((name, info, dimensions))
         predictors.append(predictor)
         training_sets.append(TrainingSet(source, info))
+    images = replace(images, pixel_range=predictors[0].info.pixel_range)
     total, embeds = len(images), any(dimensions for _, _, dimensions in members)
     images, clusters = set_apart(images, few.support) if embeds else (images, np.arange(total))
     used = (
@@ -185,10 +187,13 @@ def _evaluate(
         seen = [training.holds(images.paths[index], data) for training in training_sets]
         for tally, flag in zip(tallies, [*seen, any(seen)], strict=False):  # the last is the ensemble's
             tally.trained_on[index] = flag
-        return index, [predictor.views(image) for predictor in predictors]
+        pictures = {images.pixel_range: image}
+        for other in {predictor.info.pixel_range for predictor in predictors} - set(pictures):
+            pictures[other] = decode(data, images.paths[index], other)
+        return index, [predictor.views(pictures[predictor.info.pixel_range]) for predictor in predictors]
 
     reader = Reader(images.paths, images.read, skip_unreadable)
-    for rows, outputs in run_all(predictors, reader.map(prepare, "Scoring")):
+    for rows, outputs in run_all(predictors, reader.map(prepare, "Scoring", images.pixel_range)):
         each = [tally.add(rows, answers) for tally, answers in zip(tallies, outputs, strict=False)]
         if mean:
             tallies[-1].add(rows, mean(each))

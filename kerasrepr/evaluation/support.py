@@ -78,7 +78,9 @@ def with_support(model: StrPath | keras.Model, support: StrPath | ImageSet) -> k
     classifier = NearestPrototype(keras.Model(images, embedding, name=loaded.name), len(info.class_names))
 
     reader = Reader(examples.paths, examples.read, skip_unreadable=True)
-    views = reader.map(lambda index, file, image: center_view(image, info.rule), "Reading the support")
+    views = reader.map(
+        lambda index, file, image: center_view(image, info.rule), "Reading the support", info.pixel_range
+    )
     classifier.fitter()(views, examples.labels)
     reader.require_all("of the support cannot be read. Replace or remove them.")
     return classifier.model

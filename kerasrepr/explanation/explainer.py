@@ -64,7 +64,11 @@ def explain(
     channels, similes = _study_similes(model, network, reference)
 
     reader, rule = Reader(paths, read_file, skip_unreadable=True), explainer.info.rule
-    views = reader.map(lambda index, data, image: (paths[index], center_view(image, rule)), "Explaining")
+    views = reader.map(
+        lambda index, data, image: (paths[index], center_view(image, rule)),
+        "Explaining",
+        explainer.info.pixel_range,
+    )
     explanations = []
     while batch := list(islice(views, BATCH)):
         names, pictures = [path for path, _ in batch], np.stack([picture for _, picture in batch])

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from kerasrepr.data.decode.limits import ASPECT_LIMIT, PIXEL_LIMIT
 from kerasrepr.data.decode.samples import HOT_FACTOR, HOT_ONE_IN
+from kerasrepr.info import PixelRange
 
 MOST_SEGMENTS = 10_000
 """The steps allowed for reading a JPEG's header."""
@@ -16,11 +17,11 @@ MOST_SEGMENTS = 10_000
 _ORIENTATION_TAG = 0x112
 
 
-def decode_image(data: tf.Tensor) -> tf.Tensor:
+def decode_image(data: tf.Tensor, pixel_range: PixelRange | None = None) -> tf.Tensor:
     """Return one encoded file as upright uint8 RGB."""
     jpeg = _starts(data, b"\xff\xd8\xff")
     data = _require(data, jpeg | _starts(data, b"\x89PNG"), "Only JPEG and PNG images are served.")
-    image, exif = tf.cond(jpeg, lambda: _jpeg(data), lambda: _png(data))
+    image, exif = tf.cond(jpeg, lambda: _jpeg(data), lambda: _png(data, pixel_range))
     return tf.ensure_shape(_upright(image, _orientation(exif)), (None, None, 3))
 
 
@@ -88,7 +89,7 @@ def _jpeg(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.io.decode_jpeg(checked, channels=3, dct_method="INTEGER_ACCURATE"), exif
 
 
-def _png(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _png(data: tf.Tensor, pixel_range: PixelRange | None) -> tuple[tf.Tensor, tf.Tensor]:
     """Return a PNG's pixels, and its EXIF block."""
     header, deep = _before(data, b"IDAT"), _number(data, 24, 1) == 16
     transparent = (_number(data, 25, 1) >= 4) | _contains(header, "tRNS")
@@ -106,15 +107,18 @@ def _png(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         data = _require(data, ~found, f"{kind} is not served. Save it again without that.")
     data = _require_size(data, _number(data, 20, 4), _number(data, 16, 4))
     readers: list[tuple[tf.Tensor, Callable[[], tf.Tensor]]] = [
-        (deep, lambda: _eight_bit(tf.io.decode_png(data, 3, tf.uint16))),
+        (deep, lambda: _eight_bit(tf.io.decode_png(data, 3, tf.uint16), pixel_range)),
         (transparent, lambda: _over_white(tf.io.decode_png(data, 4))),
     ]
     return tf.case(readers, default=lambda: tf.io.decode_png(data, 3)), exif
 
 
-def _eight_bit(image: tf.Tensor) -> tf.Tensor:
-    """Keep the top 8 of the 8, 10, 12, 14 or 16 bits that hold the largest sample, but for hot pixels."""
+def _eight_bit(image: tf.Tensor, pixel_range: PixelRange | None) -> tf.Tensor:
+    """As `samples.eight_bit` does for 16 bits."""
     samples = tf.cast(image, tf.float32)
+    if pixel_range:
+        low, high = pixel_range
+        return tf.cast(tf.round(tf.clip_by_value((samples - low) * (255 / (high - low)), 0, 255)), tf.uint8)
     bright = tf.reduce_max(-tf.nn.max_pool2d(-samples[None], 3, 1, "SAME"))
     hot = samples > HOT_FACTOR * bright
     rare = HOT_ONE_IN * tf.math.count_nonzero(hot) <= tf.size(hot, tf.int64)

@@ -112,6 +112,7 @@ def export_model(
         "classes": list(info.class_names),
         "threshold": info.threshold,
         "rule": asdict(info.rule),
+        "pixel_range": info.pixel_range,
         "versions": {
             "kerasrepr": kerasrepr.__version__,
             "keras": keras.__version__,

@@ -20,7 +20,7 @@ from kerasrepr.evaluation.evaluator import choose_split
 from kerasrepr.export.samples import require_same_answers, sample_crops
 from kerasrepr.export.savedmodel import Network, traced
 from kerasrepr.inference.reading import Reader
-from kerasrepr.info import ResizeRule
+from kerasrepr.info import ModelInfo
 from kerasrepr.scoring import Predictions, paired_difference, rank, score
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> d
     else:
         calibration, scored = divide(images)
         before = evaluate(model, scored, split="all", precision="float32")
-        content = _quantized(converter, calibration, info.rule)
+        content = _quantized(converter, calibration, info)
     folder.mkdir()
     (folder / "model.tflite").write_bytes(content)
     (folder / "labels.txt").write_text("".join(f"{name}\n" for name in info.class_names), encoding="utf-8")
@@ -51,7 +51,7 @@ def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> d
         require_same_answers(model, np.concatenate(list(map(run, sample_crops(model)))))
         return None
     ranked = np.concatenate(
-        [rank(run(crop), info.threshold) for crop in _crops(scored, info.rule, "Scoring int8")]
+        [rank(run(crop), info.threshold) for crop in _crops(scored, info, "Scoring int8")]
     )
     after = Predictions.of_ranked(before.labels, ranked, scored.groups)
     change = paired_difference(after, before.predictions)
@@ -65,11 +65,11 @@ def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> d
     }
 
 
-def _quantized(converter: Any, calibration: ImageSet, rule: ResizeRule) -> bytes:
+def _quantized(converter: Any, calibration: ImageSet, info: ModelInfo) -> bytes:
     """Convert to int8, all but the softmax: in 8 bits it would round every small probability to zero."""
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = lambda: (
-        [crop[None]] for crop in _crops(calibration, rule, "Calibrating")
+        [crop[None]] for crop in _crops(calibration, info, "Calibrating")
     )
     options = tf.lite.experimental.QuantizationDebugOptions(denylisted_ops=["SOFTMAX"])
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of an interpreter that goes unused
@@ -92,9 +92,9 @@ def divide(images: ImageSet) -> tuple[ImageSet, ImageSet]:
     )
 
 
-def _crops(images: ImageSet, rule: ResizeRule, description: str) -> Iterator[np.ndarray]:
+def _crops(images: ImageSet, info: ModelInfo, description: str) -> Iterator[np.ndarray]:
     return Reader(images.paths, images.read).map(
-        lambda index, file, image: center_view(image, rule), description
+        lambda index, file, image: center_view(image, info.rule), description, info.pixel_range
     )
 
 

@@ -45,7 +45,7 @@ class Network:
 
     def from_files(self, image_bytes: tf.Tensor) -> Answer:
         def crop(file: tf.Tensor) -> tf.Tensor:
-            return resize_and_crop(decode_image(file), self.info.rule)
+            return resize_and_crop(decode_image(file, self.info.pixel_range), self.info.rule)
 
         spec = tf.TensorSpec((*self.info.rule.crop, 3), tf.uint8)
         return self._answer(tf.map_fn(crop, image_bytes, fn_output_signature=spec))

@@ -81,7 +81,8 @@ class Predictor:
         else:
             single = isinstance(images, str | os.PathLike) or getattr(images, "ndim", None) == 3
             pictures: Any = [images] if single else images
-            views = threaded_map(lambda picture: [self.views(pixels_of(picture))], pictures)
+            pixel_range = self.info.pixel_range
+            views = threaded_map(lambda picture: [self.views(pixels_of(picture, pixel_range))], pictures)
             batches = [rows for _, (rows,) in run_all([self], enumerate(views))]
         if not batches:
             raise InputError("There are no images to run the model on.")
@@ -89,7 +90,9 @@ class Predictor:
 
     def stream(self, reader: Reader, description: str) -> Iterator[tuple[list[int], np.ndarray]]:
         """Yield the indices and rows of the readable images, a batch at a time."""
-        images = reader.map(lambda index, data, image: (index, [self.views(image)]), description)
+        images = reader.map(
+            lambda index, data, image: (index, [self.views(image)]), description, self.info.pixel_range
+        )
         return ((indices, rows) for indices, (rows,) in run_all([self], images))
 
     def views(self, image: np.ndarray) -> Views:

@@ -13,6 +13,7 @@ from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
+from kerasrepr.info import PixelRange
 
 T = TypeVar("T")
 
@@ -22,9 +23,9 @@ Picture = StrPath | np.ndarray
 log = logging.getLogger(__name__)
 
 
-def pixels_of(picture: Picture) -> np.ndarray:
+def pixels_of(picture: Picture, pixel_range: PixelRange | None = None) -> np.ndarray:
     if not isinstance(picture, np.ndarray):
-        return decode(read_file(str(picture)), str(picture))
+        return decode(read_file(str(picture)), str(picture), pixel_range)
     if picture.dtype != np.uint8 or picture.shape[2:] != (3,):
         raise InputError(
             f"An image must be uint8 of shape (height, width, 3), not {picture.dtype} {picture.shape}."
@@ -50,14 +51,16 @@ class Reader:
         self.paths, self.read, self.skip_unreadable = paths, read, skip_unreadable
         self.unreadable: dict[int, str] = {}
 
-    def map(self, prepare: Callable[[int, bytes, np.ndarray], T], description: str) -> Iterator[T]:
-        """Yield `prepare(index, file, rgb)` of each readable image, in order."""
+    def map(
+        self, prepare: Callable[[int, bytes, np.ndarray], T], description: str, pixel_range: PixelRange | None
+    ) -> Iterator[T]:
+        """Yield `prepare(index, file, rgb)` of each readable image, in order. The range is the model's."""
 
         def load(index: int) -> T | InputError:
             path = self.paths[index]
             try:
                 data = self.read(path)
-                return prepare(index, data, decode(data, path))
+                return prepare(index, data, decode(data, path, pixel_range))
             except OSError as error:
                 return InputError(f"{path}: {error.strerror or error}.")
             except InputError as error:

@@ -177,6 +177,7 @@ def _train(
         given: dict[str, Any] = {"sizes": ()} | options[job.method] | job._asdict()
         peers = {other: record for other, record in done.items() if other[-2:] == job[-2:]}
         for other, record in peers.items():
+            given["pixel_range"] = record.get("pixel_range") or "each"
             if other.recipe == job.recipe and other.method == job.method:
                 given |= record["recipe"]
             elif other.recipe == job.recipe and "sizes" not in record["recipe"] and "weights" not in given:

@@ -7,7 +7,7 @@ import logging
 import platform
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from itertools import chain, count
@@ -19,8 +19,10 @@ import numpy as np
 
 import kerasrepr
 from kerasrepr.data.imageset import SPLITS
+from kerasrepr.data.pixel_range import parse_pixel_range
 from kerasrepr.errors import InputError
 from kerasrepr.files import atomic, claim, read_record, write_csv, write_json
+from kerasrepr.info import PixelRange
 from kerasrepr.models.loading import MODEL_FILE
 from kerasrepr.reports.curves import plot_curves
 from kerasrepr.training.material import Material
@@ -106,6 +108,16 @@ class RunFolder:
         recipe = Recipe().changed(stored["recipe"])
         self._require_same(asdict(recipe), asdict(recipe.changed(changes)))
         return recipe
+
+    def resumed_pixel_range(
+        self, stored: Mapping[str, Any], asked: str | Sequence[float] | None
+    ) -> PixelRange | None:
+        """Return the range that the run began with, and refuse another."""
+        began = parse_pixel_range(stored.get("pixel_range") or "each")
+        if asked is not None:
+            given = parse_pixel_range(asked)
+            self._require_same({"pixel_range": began or "each"}, {"pixel_range": given or "each"})
+        return began
 
     def resumed_splits(self, stored: Mapping[str, Any], data: Material) -> dict[str, np.ndarray] | None:
         """Refuse other images, and return the splits that the run began with, if it lists their digests.

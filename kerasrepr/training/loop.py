@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -73,7 +74,8 @@ def fit(
 
     `new_layers` names the layers that train at `recipe.new_rate` times the rate.
     """
-    pixels = PixelCache(images, model_info(model).rule, recipe.zoom)
+    info = model_info(model)
+    pixels = PixelCache(replace(images, pixel_range=info.pixel_range), info.rule, recipe.zoom)
     batches = Batches(pixels, np.arange(len(images)), recipe.batch_size, recipe, seed, recipe.balance)
     stage = Stage(model, batches, recipe, len(images), new_layers=new_layers)
     return run(stage, Devices(choose_devices().names[:1]), choose_precision(precision), Watch())

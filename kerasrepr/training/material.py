@@ -3,6 +3,7 @@
 import logging
 import math
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +15,7 @@ from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.splits import divide, per_class
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.overlap import TrainingSet
-from kerasrepr.info import ResizeRule
+from kerasrepr.info import PixelRange, ResizeRule
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +55,10 @@ class Material:
         """Audit and divide the images. With `fill`, the audit's decoding also fills the cache."""
         if self._prepared_for == (rule, zoom):
             return
-        images = self.images
+        images = self.images = replace(self.images, pixel_range=None)  # the range follows from the division
         areas = [math.prod(kept_shape(shape, rule, zoom)) for shape in self._sample_shapes]
         needed = 3 * len(images) * int(np.median(areas or [0])) if fill else 0
-        self.pixels = PixelCache(images, rule, zoom, needed=needed)
+        self.pixels, self._needed = PixelCache(images, rule, zoom, needed=needed), needed
 
         def keep(index: int, image: np.ndarray, file: bytes) -> None:
             if fill and (images.splits is None or images.splits[index] == "train"):
@@ -77,6 +78,12 @@ class Material:
         for note in self.division.notes:
             log.info(note)
         self._prepared_for = rule, zoom
+
+    def rescale(self, pixel_range: PixelRange | None) -> None:
+        """After `prepare`, decode deep images by this range."""
+        if pixel_range != self.images.pixel_range:
+            self.images = replace(self.images, pixel_range=pixel_range)
+            self.pixels = PixelCache(self.images, self.pixels.rule, self.pixels.zoom, needed=self._needed)
 
     def matches(self, stored: str) -> bool:
         """Return whether a run's fingerprint is of these images. Release 0.1's hashed DICOM IDs too."""

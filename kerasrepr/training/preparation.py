@@ -1,7 +1,7 @@
 """From what `train` was asked for to a model, its images and its recipe."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
@@ -11,9 +11,10 @@ import numpy as np
 from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import digest
 from kerasrepr.data.batches import Batches
+from kerasrepr.data.pixel_range import choose_pixel_range
 from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.files import StrPath
-from kerasrepr.models import load_model, model_info
+from kerasrepr.models import load_model, model_info, update_info
 from kerasrepr.training.devices import Devices
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.material import Material
@@ -44,6 +45,7 @@ class Request:
     target: StrPath | ImageSet | None
     devices: Devices
     precision: str
+    pixel_range: str | Sequence[float] | None = None
 
     def recipe(self, training: ImageSet, epochs: float | None = None, pressed: bool = False) -> Recipe:
         """Return the recipe for these training images, of its own length or another. See `Job.pressed`."""
@@ -113,6 +115,7 @@ class Preparation:
             "options": request.method.options(),
             "data": {"source": images.name, "fingerprint": self.data.fingerprint, "images": counts},
             "classes": images.class_names,
+            "pixel_range": images.pixel_range,
         }
         if self.target:
             record["target"] = {"source": self.target.name, "fingerprint": self.target.fingerprint}
@@ -145,6 +148,11 @@ def prepare(
     splits = data.splits(settings.per_class, settings.seed)
     if stored:
         splits = folder.resumed_splits(stored, data) or splits
+        data.rescale(folder.resumed_pixel_range(stored, request.pixel_range))
+    else:
+        data.rescale(choose_pixel_range(images.take(splits["train"]), request.pixel_range))
+    images = data.images
+    update_info(model, pixel_range=images.pixel_range)
     target = None
     if request.target is not None:
         held_out = images.take(np.concatenate([splits["val"], splits["test"]]))

@@ -95,4 +95,5 @@ class Settings:
                 self.architecture, self.weights, classes=classes, head=head, image_size=size
             )
         update_info(model, class_names=images.class_names, synsets=images.synsets, mirror=recipe.mirror)
+        update_info(model, pixel_range=images.pixel_range)
         return model, new_layers

@@ -91,7 +91,7 @@ class Target:
         held_out: ImageSet,
         skip_unreadable: bool = False,
     ) -> None:
-        images = load_unlabelled(source)
+        images = replace(load_unlabelled(source), pixel_range=held_out.pixel_range)
         own = np.ones(len(images), bool) if images.splits is None else images.splits == "train"
         if not own.any():
             raise InputError(

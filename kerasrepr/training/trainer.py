@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ def train(
     target: StrPath | ImageSet | None = None,
     minutes: float | None = None,
     image_size: int | None = None,
+    pixel_range: str | Sequence[float] | None = None,
     per_class: int | None = None,
     seed: int = 0,
     resume: bool = False,
@@ -71,6 +73,8 @@ def train(
         minutes: Fit the run to this much time, scoring included.
         image_size: The side of the model's input. By default 16, 32 or 64 for images of about that size, and
             otherwise the architecture's published size.
+        pixel_range: The values of black and white in images of over 8 bits, or "each" to scale every image
+            by itself. By default, found from the training images.
         per_class: Train on only this many images of each class, drawn by `seed`.
         seed: Decides the initial weights, dropout and every batch. It seeds Keras's global generators.
         resume: Continue the run in `out`, if there is one.
@@ -100,7 +104,7 @@ def train(
         data = Material(load_images(digits() if data is None else data), skip_unreadable)
     settings = settings.resumed(stored["settings"]) if stored else settings
     request = Request(
-        settings.fitted_to(data.typical_side), way, changes, teacher, target, hardware, precision
+        settings.fitted_to(data.typical_side), way, changes, teacher, target, hardware, precision, pixel_range
     )
     request.settings.resolve_recipe(data.images, hardware, changes)  # refuse a bad field, too
 

@@ -140,6 +140,7 @@ def require_every_class(cohort: Cohort) -> None:
 
 def admit_outside(source: ImageSet, inside: Cohort, task: Mapping[str, str], settings: Settings) -> Cohort:
     """Audit an outside test set, and leave out what shares a copy or a group with the study's images."""
+    source = replace(source, pixel_range=inside.images.pixel_range)
     if len(test := source.split("test")):
         logger.info("Using the test split of %s as the outside set.", source.name)
     outside = admit(test if len(test) else source, task, settings)

@@ -25,7 +25,7 @@ def recipe_key(domain: str) -> str:
 
 def designed_features(images: ImageSet, digests: np.ndarray, domain: str, masked: bool) -> Arrays:
     """Return the features of each hand-crafted method. With `masked`, "dice" compares the two masks."""
-    cache = Shelf("features", "handcrafted", recipe_key(domain), REVISION)
+    cache = Shelf("features", "handcrafted", recipe_key(domain), REVISION, images.pixel_range)
 
     def describe(index: int) -> Arrays:
         supplied = images.read(images.masks[index]) if masked and images.masks is not None else b""

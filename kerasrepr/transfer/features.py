@@ -18,6 +18,7 @@ from kerasrepr.files import StrPath
 from kerasrepr.inference import Runner
 from kerasrepr.inference.reading import Picture, pixels_of
 from kerasrepr.inference.views import center_views, whole_image
+from kerasrepr.info import PixelRange
 from kerasrepr.models import load_model, model_info, stages
 from kerasrepr.models.describe import image_input
 from kerasrepr.models.inference import for_inference
@@ -59,9 +60,17 @@ class Extractor:
         network = keras.Model(self._images, {"upright": pooled(self._outputs), **self._flat})
         return Runner(for_inference(network, "float32"))
 
-    def extract(self, keys: Sequence[str] | np.ndarray, read: Callable[[int], np.ndarray]) -> Arrays:
-        """Return the features of the images with these content hashes. `read(index)` gives one as RGB."""
-        cache = Shelf("features", self.info.architecture, self.key, self.turns, REVISION)
+    def extract(
+        self,
+        keys: Sequence[str] | np.ndarray,
+        read: Callable[[int], np.ndarray],
+        pixel_range: PixelRange | None = None,
+    ) -> Arrays:
+        """Return the features of the images with these content hashes. `read(index)` gives one as RGB.
+
+        `pixel_range` is the one by which it reads them.
+        """
+        cache = Shelf("features", self.info.architecture, self.key, self.turns, REVISION, pixel_range)
         found = Table(len(keys))
         missing = [index for index, key in enumerate(keys) if not found.fill(index, cache.get(key))]
         views = center_views(read, missing, self.info.rule)
@@ -144,7 +153,8 @@ class TransferFeatures(TransformerMixin, BaseEstimator):
         items = list(X)
         if not items:
             raise InputError("There are no images to transform.")
-        features = self.extractor_.extract(list(map(_content, items)), lambda index: pixels_of(items[index]))
+        keys, pixel_range = list(map(_content, items)), self.extractor_.info.pixel_range
+        features = self.extractor_.extract(keys, lambda at: pixels_of(items[at], pixel_range), pixel_range)
         if self.layer is None:
             return self.extractor_.poolings(features)
         return self.extractor_.layer(features, self.layer)

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -78,6 +79,14 @@ def begin(folder: Path, plan: dict[str, Any], formerly: Mapping[str, Any]) -> St
             )
     write_json(record, {"format_version": FORMAT_VERSION, **plan})
     return store
+
+
+def begun_pixel_range(folder: Path) -> str | list[float] | None:
+    """Return the pixel range that an interrupted study's finished folds were computed with, if any were."""
+    if any((folder / UNFINISHED).glob("*.npz")):
+        with suppress(InputError):  # `begin` says what to do about it
+            return read_record(folder / UNFINISHED / "plan.json", FORMAT_VERSION).get("pixel_range") or "each"
+    return None
 
 
 def finish(folder: Path, results: dict[str, Any]) -> Study:

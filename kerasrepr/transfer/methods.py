@@ -27,13 +27,15 @@ def gather_features(cohort: Cohort, extractor: Extractor, methods: Sequence[str]
     features = {"shortcut": cohort.cues}
     if any(name.startswith("handcrafted") or name in FUSIONS for name in methods):
         features |= designed_features(images, digests, domain, masked="handcrafted-mask" in methods)
-    transferred = extractor.extract(digests, images.image)
+    transferred = extractor.extract(digests, images.image, images.pixel_range)
     features["auto"] = extractor.poolings(transferred)
     features |= {layer: extractor.layer(transferred, layer) for layer in extractor.layers}
     if any(layer + SEGMENTED in methods for layer in extractor.layers):
         upright, recipe = Extractor(extractor.backbone), recipe_key(domain)
         keys = [hashed(digest, recipe) for digest in digests]
-        transferred = upright.extract(keys, lambda index: segmented(images.image(index), domain))
+        transferred = upright.extract(
+            keys, lambda index: segmented(images.image(index), domain), images.pixel_range
+        )
         features |= {layer + SEGMENTED: upright.layer(transferred, layer) for layer in extractor.layers}
     return features
 

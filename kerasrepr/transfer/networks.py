@@ -76,7 +76,7 @@ class Network:
         gc.collect()  # the previous fold's network, which its compiled steps keep in a cycle
         keras.utils.set_random_seed(self.settings.seed)
         model, new_layers = self.build(images)
-        update_info(model, class_names=images.class_names, synsets=())
+        update_info(model, class_names=images.class_names, synsets=(), pixel_range=images.pixel_range)
         taught = images.take(train)
         fit(model, taught, self.recipe(taught), seed=self.settings.seed, new_layers=new_layers)
         if not self.refitted:

@@ -15,11 +15,12 @@ from kerasrepr.data import ImageSet, load_images, splits
 from kerasrepr.data.audit import digest, fingerprint
 from kerasrepr.data.dicom import identified
 from kerasrepr.data.loading import load_classes
+from kerasrepr.data.pixel_range import choose_pixel_range
 from kerasrepr.errors import InputError
 from kerasrepr.explanation.drawing import draw_similes
 from kerasrepr.explanation.similes import find_similes
 from kerasrepr.files import StrPath, atomic, claim
-from kerasrepr.models import load_model
+from kerasrepr.models import load_model, update_info
 from kerasrepr.models.loading import MODEL_FILE
 from kerasrepr.reports.study import Gallery, write_report
 from kerasrepr.reports.study_text import warnings_for
@@ -97,7 +98,8 @@ def study(
         raise InputError("--protocol paper needs pool5, fc6 and fc7. Pass an AlexNet or a VGG as --backbone.")
     settings = replace(settings, methods=choose_methods(settings.methods, extractor.layers, source, classes))
     with claim(place):
-        cohort = admit(source, task, settings)
+        asked = settings.pixel_range or folder.begun_pixel_range(place)
+        cohort = admit(replace(source, pixel_range=choose_pixel_range(source, asked)), task, settings)
         require_every_class(cohort)
         held_out = None if outside is None else admit_outside(outside, cohort, task, settings)
         work = _Work(place, cohort, backbone, extractor, settings)
@@ -144,6 +146,7 @@ class _Work:
         decisive = ("folds", "repeats", "seed", "protocol", "domain", "turns", "grouping", "image_size")
         plan = {name: getattr(settings, name) for name in decisive}
         plan["recipe"] = {name: str(value) for name, value in settings.recipe.items()}
+        plan["pixel_range"] = list(images.pixel_range) if images.pixel_range else None
         contents = {"data": cohort.digests}
         if images.masks is not None and "handcrafted-mask" in settings.methods:
             contents["masks"] = np.array([digest(images.read(mask)) for mask in images.masks])
@@ -219,14 +222,18 @@ class _Work:
         """Fit `auto` to all the images and save it. Then score the outside set, with nothing changed."""
         cohort, extractor = self.cohort, self.extractor
         blend = new_blend(extractor).fit(self.features["auto"], cohort.images.labels, cohort.clusters)
+        model, pixel_range = build_model(extractor.backbone, blend, task), cohort.images.pixel_range
+        update_info(model, pixel_range=pixel_range)
         with atomic(self.place / MODEL_FILE) as staged:
-            build_model(extractor.backbone, blend, task).save(staged)
+            model.save(staged)
         threshold = float(blend.priors_[1]) if self.record["positive"] else None
         self.record["model"] = {**blend_choices(blend, extractor), "threshold": threshold}
         folder.write_predictions(self.place / "predictions.csv", cohort, self.predictions, self.folds)
         folder.write_split(self.place, cohort, outside)
         if outside:
-            features = extractor.poolings(extractor.extract(outside.digests, outside.images.image))
+            features = extractor.poolings(
+                extractor.extract(outside.digests, outside.images.image, pixel_range)
+            )
             decided, chances = blend.predict(features)[None, :, None], blend.predict_proba(features)[None]
             answers = {"auto": Predictions(outside.images.labels, outside.clusters, decided, chances)}
             scores = results.score_methods(outside, answers, self.settings)["auto"]

@@ -41,6 +41,7 @@ class Settings:
         anonymous: Write a report without images, file names, or columns that `by` does not name.
         image_size: The side of the input in `fine-tune` and `scratch`. By default the backbone's.
         recipe: Fields of their training recipe to change.
+        pixel_range: The values of black and white in deep images, or "each". By default the source's.
         skip_unreadable: Leave out damaged images, rather than stop.
     """
 
@@ -59,6 +60,7 @@ class Settings:
     anonymous: bool = False
     image_size: int | None = None
     recipe: Mapping[str, Any] = field(default_factory=dict)
+    pixel_range: str | Sequence[float] | None = None
     skip_unreadable: bool = False
 
     def __post_init__(self) -> None:

@@ -26,7 +26,9 @@ def decoded(monkeypatch):
     """The paths that have been decoded."""
     paths = []
     for module in (cache, scan):
-        monkeypatch.setattr(module, "decode", lambda file, path: paths.append(path) or decode(file, path))
+        monkeypatch.setattr(
+            module, "decode", lambda file, path, *more: paths.append(path) or decode(file, path, *more)
+        )
     return paths
 
 

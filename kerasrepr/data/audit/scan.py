@@ -59,7 +59,7 @@ def audit(
             if near:
                 thumbnails.restore(index, known)
             return
-        image = decode(data, images.paths[index])
+        image = decode(data, images.paths[index], images.pixel_range)
         sizes[index], pixels[index] = image.shape[:2], f"{len(image)}:{digest(np.ascontiguousarray(image))}"
         if near:
             thumbnails.add(index, image)

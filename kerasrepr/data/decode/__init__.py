@@ -15,8 +15,9 @@ from kerasrepr.data.decode.formats import format_of
 from kerasrepr.data.decode.limits import too_large
 from kerasrepr.data.decode.samples import eight_bit
 from kerasrepr.errors import InputError
+from kerasrepr.info import PixelRange
 
-__all__ = ["REVISION", "decode", "format_of", "read_samples"]
+__all__ = ["REVISION", "decode", "deep_samples", "format_of"]
 
 REVISION = 2
 """Part of the key of whatever is cached from pixels. Raise it when any file comes to decode differently."""
@@ -31,21 +32,29 @@ _READERS: dict[str, Callable[[bytes, str], np.ndarray]] = {
     "ppm": general.read_ppm,
     "tiff": tiff.read,
 }
+_MAY_BE_DEEP = ("dicom", "jpeg2000", "png", "ppm", "tiff")
 
 
-def decode(data: bytes, name: str) -> np.ndarray:
-    """Return the image in `data` as upright uint8 RGB. `name` is for error messages."""
-    return _read(data, name, _as_rgb)
+def decode(data: bytes, name: str, pixel_range: PixelRange | None = None) -> np.ndarray:
+    """Return the image in `data` as upright uint8 RGB. `name` is for error messages.
+
+    Deep samples are stretched over `pixel_range`, or without one are scaled by themselves.
+    """
+
+    def as_rgb(samples: np.ndarray) -> np.ndarray:
+        image = eight_bit(samples, pixel_range)
+        return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
+
+    return _read(data, name, as_rgb)
 
 
-def read_samples(data: bytes, name: str) -> np.ndarray:
-    """Return the upright image, grey or RGB: uint8 if the file says how it looks, or else deep samples."""
-    return _read(data, name, np.asarray)
-
-
-def _as_rgb(samples: np.ndarray) -> np.ndarray:
-    image = eight_bit(samples)
-    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
+def deep_samples(data: bytes, name: str) -> np.ndarray | None:
+    """Return an image's 16-bit, signed or float samples, or None if the file itself says how it looks."""
+    kind = format_of(data)
+    if kind not in _MAY_BE_DEEP or (kind == "png" and not png.is_deep(data)):
+        return None
+    samples = _read(data, name, np.asarray)
+    return None if samples.dtype == np.uint8 else samples
 
 
 def _read(data: bytes, name: str, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

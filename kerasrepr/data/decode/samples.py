@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from kerasrepr.info import PixelRange
+
 HOT_FACTOR = 4
 """A hot pixel lies beyond this many times the range of the picture's 3x3 patches."""
 
@@ -37,14 +39,16 @@ def sample_range(samples: np.ndarray) -> tuple[float, float]:
     return 0 if from_zero else float(values.min()), float(values.max())
 
 
-def eight_bit(samples: np.ndarray) -> np.ndarray:
-    """Return samples of any type as uint8.
+def eight_bit(samples: np.ndarray, pixel_range: PixelRange | None = None) -> np.ndarray:
+    """Return samples of any type as uint8, stretched over `pixel_range` if they are deep.
 
-    16-bit samples are taken to have the least of 8, 10, 12, 14 and 16 bits that holds their range, and keep
-    their top 8. Floats within 0-1 are scaled by 255. Anything else is stretched over its range.
+    Without one, 16-bit samples keep the top 8 of the 8, 10, 12, 14 or 16 bits that hold their range. Floats
+    within 0-1 are scaled by 255. Anything else is stretched over its own range.
     """
     if samples.dtype == np.uint8:
         return samples
+    if pixel_range:
+        return stretched(samples, *pixel_range)
     low, high = sample_range(samples)
     if samples.dtype == np.uint16:
         bits = int(high).bit_length()

@@ -47,9 +47,12 @@ def _points(*fractions: Any) -> str:
     show_default=True,
     help="Where to score. Use test only for a final report that chooses nothing.",
 )
+@click.option("--test", metavar="SOURCE", type=click.Path(), help="Score on these labelled images instead.")
 @training_options
 @json_option
-def command(name: str, source: Source, training: dict[str, Any], as_json: bool, **options: Any) -> None:
+def command(
+    name: str, source: Source, test: str | None, training: dict[str, Any], as_json: bool, **options: Any
+) -> None:
     """Compare heads, recipes or methods over paired seeds.
 
     Each is set against the first. Run it again to continue, or to add seeds, sizes, heads or methods.
@@ -58,7 +61,8 @@ def command(name: str, source: Source, training: dict[str, Any], as_json: bool, 
 
     from .console import print_json, print_table
 
-    comparison = compare(name, source.load(), **options, **training)
+    images, outside = (source.load(), None) if test is None else source.load_with(test)
+    comparison = compare(name, images, test=outside, **options, **training)
     if as_json:
         print_json(comparison.to_json())
         return

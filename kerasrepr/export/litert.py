@@ -39,7 +39,7 @@ def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> d
     if images is None:
         content = converter.convert()
     else:
-        calibration, scored = divide(images)
+        calibration, scored = calibration_and_scored(images)
         before = evaluate(model, scored, split="all", precision="float32")
         content = _quantized(converter, calibration, info)
     folder.mkdir()
@@ -77,7 +77,7 @@ def _quantized(converter: Any, calibration: ImageSet, info: ModelInfo) -> bytes:
     return selective.get_nondebug_quantized_model()
 
 
-def divide(images: ImageSet) -> tuple[ImageSet, ImageSet]:
+def calibration_and_scored(images: ImageSet) -> tuple[ImageSet, ImageSet]:
     """Return images to calibrate on, from the training split if there is one, and others to score."""
     split, scored = choose_split(images, None)
     calibration, rng = images.split("train"), np.random.default_rng(0)

@@ -16,7 +16,7 @@ from scipy.special import ndtr
 from sklearn.metrics import roc_curve
 
 from kerasrepr.scoring.intervals import Interval, balanced_size, grouped_wilson, mean_interval, student
-from kerasrepr.scoring.predictions import Predictions, balancing
+from kerasrepr.scoring.predictions import Predictions, balancing, groups_per_class
 
 RESAMPLES = 1000
 RATES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "f1", "auc")
@@ -110,7 +110,9 @@ def _resamples(groups: np.ndarray) -> Iterator[np.ndarray]:
 
 def _independent(answers: Predictions) -> float:
     """Return how many groups a score rests on, if it weighs the classes equally."""
-    return min(len(np.unique(answers.groups)), balanced_size(answers.groups_per_class()))
+    return min(
+        len(np.unique(answers.groups)), balanced_size(groups_per_class(answers.labels, answers.groups))
+    )
 
 
 def _interval(answers: Predictions, key: str, rate: float, drawn: np.ndarray) -> Interval:
@@ -123,7 +125,7 @@ def _interval(answers: Predictions, key: str, rate: float, drawn: np.ndarray) ->
         return mean_interval(answers.right[own], groups[own])
     if key in ("balanced_accuracy", "sensitivity"):
         return mean_interval(answers.right, groups, labels)
-    sizes, count = answers.groups_per_class(), _independent(answers)
+    sizes, count = groups_per_class(answers.labels, answers.groups), _independent(answers)
     if key == "auc":
         # Hanley and McNeil's variance near an AUC of 1. One mistake lowers two classes' curves.
         cautious = 4 / np.mean(1 / sizes + 1 / (sizes.sum() - sizes)) * classes / 2

@@ -25,6 +25,18 @@ def balancing(labels: np.ndarray) -> np.ndarray:
     return len(labels) / np.count_nonzero(counts) / counts[labels]
 
 
+def groups_per_class(labels: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Return in how many groups each class occurs, for the classes that have images."""
+    classes = np.unique(np.stack([labels, _numbers(groups, len(labels))]), axis=1)[0]
+    return np.unique(classes, return_counts=True)[1]
+
+
+def _numbers(groups: np.ndarray | None, images: int) -> np.ndarray:
+    if groups is None:
+        return np.arange(images)
+    return groups if groups.dtype.kind == "i" else numbered(groups)
+
+
 @dataclass(frozen=True, eq=False)
 class Predictions:
     """One model's answers for labelled images. Cross-validation answers each image once in every repeat.
@@ -44,8 +56,9 @@ class Predictions:
     @classmethod
     def of_ranked(cls, labels: ArrayLike, ranked: np.ndarray, groups: np.ndarray | None) -> "Predictions":
         """Take what `rank` returns, and an image set's groups. An image without a group stands alone."""
-        numbers = np.arange(len(ranked)) if groups is None else numbered(map(str, groups))
-        return cls(np.asarray(labels), numbers, ranked[None], np.empty((1, len(ranked), 0)))
+        return cls(
+            np.asarray(labels), _numbers(groups, len(ranked)), ranked[None], np.empty((1, len(ranked), 0))
+        )
 
     @property
     def decided(self) -> np.ndarray:
@@ -62,8 +75,3 @@ class Predictions:
         return Predictions(
             self.labels[rows], self.groups[rows], self.ranked[:, rows], self.probabilities[:, rows]
         )
-
-    def groups_per_class(self) -> np.ndarray:
-        """Return in how many groups each class occurs, for the classes that have images."""
-        classes = np.unique(np.stack([self.labels, self.groups]), axis=1)[0]
-        return np.unique(classes, return_counts=True)[1]

@@ -17,7 +17,10 @@ from kerasrepr.models import load_model, model_info
 from kerasrepr.models.heads import HEADS
 from kerasrepr.reports.comparison import plot_comparison
 from kerasrepr.scoring import seed_interval
-from kerasrepr.training import train
+from kerasrepr.scoring.predictions import groups_per_class
+from kerasrepr.smalldata import outside
+from kerasrepr.smalldata.input.adaptation import Adaptation
+from kerasrepr.training import Stopped, train
 from kerasrepr.training.cluster import configured_worker
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.material import Material
@@ -29,7 +32,6 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 
 _FREE_OPTIONS = ("devices", "precision", "checkpoint_minutes", "tensorboard")
-_CHANGED_SINCE_0_1 = ("rate", "muon_rate", "crop", "color_noise")
 
 
 class _Job(NamedTuple):
@@ -72,7 +74,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Comparison:
-    """What `compare` found, on `images` images of `split`."""
+    """What `compare` found, on `images` images of `split`: "val", "test", "target" or "outside"."""
 
     folder: Path
     split: str
@@ -94,6 +96,7 @@ def compare(
     per_class: Sequence[int] | int | None = None,
     seeds: int = 3,
     split: str = "val",
+    test: StrPath | ImageSet | None = None,
     skip_unreadable: bool = False,
     **training: Any,
 ) -> Comparison:
@@ -111,13 +114,15 @@ def compare(
         per_class: Training images per class; several values draw a learning curve. By default all.
         seeds: The number of paired runs.
         split: Score on "val", or on "test" for a final report that will choose nothing.
+        test: Score on these labelled images instead. Without them, a comparison with a method that adapts
+            to `target` is scored on labelled images of the target, which are then not adapted to.
         skip_unreadable: Leave out damaged images, rather than stop.
         **training: Passed to `train`, such as `epochs`. A teacher, a target or a method's option goes only
             to the methods that take it.
     """
     names = [get_method(method).name for method in methods]
     variants = _variants(heads, recipes, names if "none" in names else ["none", *names])
-    shared, own = _divide_options({method for *_, method in variants.values()}, training)
+    shared, own = _share_options({method for *_, method in variants.values()}, training)
     sizes: list[int | None] = [*np.unique(per_class).tolist()] if per_class else [None]
     if configured_worker():
         raise InputError("A comparison runs on one machine. Unset TF_CONFIG.")
@@ -128,7 +133,14 @@ def compare(
     if split not in ("val", "test"):
         raise unknown("split", split, ("val", "test"))
     material = Material(load_images(data), skip_unreadable)
-    if split == "test" and not len(material.images.split("test")):
+    target, others = training.get("target"), None
+    if test is not None:
+        split, others = "outside", outside.outside_set(test, material.images, target, skip_unreadable)
+    elif target is not None and (adapting := [one for one in own if isinstance(get_method(one), Adaptation)]):
+        target, held_out = outside.labelled_target(target, material.images, split, adapting[0])
+        own = {one: given | {"target": target} if "target" in given else given for one, given in own.items()}
+        split, others = "target", outside.outside_set(held_out, material.images, None, skip_unreadable)
+    elif split == "test" and not len(material.images.split("test")):
         raise InputError(f"{material.images.name} has no test split. Leave out --split.")
     for method in map(get_method, own):
         if (fewest := sizes[0]) and fewest < method.least_per_class:
@@ -145,20 +157,25 @@ def compare(
     with claim(folder):
         _require_same_options(folder, shared)
         done = _train(name, material, folder, jobs, {method: shared | given for method, given in own.items()})
-        records = {
-            (size, variant): [done[_Job(*choice, size, seed)] for seed in range(seeds)]
-            for size, (variant, choice) in product(sizes, variants.items())
-        }
-        first = next(iter(variants))
-        counts = material.images.take(getattr(material.division, split)).counts()
-        rows = [
-            _row(variant, records[size, variant], records[size, first], split, counts)
-            for size in sizes
-            for variant in variants
-        ]
+        if others is None:
+            scored = material.images.take(material.splits(jobs[0].per_class, jobs[0].seed)[split])
+            scores = {job: record["results"][split]["balanced_accuracy"] for job, record in done.items()}
+        else:
+            each, scored = outside.score_runs([folder / str(job) for job in jobs], others)
+            scores = {job: one.balanced_accuracy for job, one in zip(jobs, each, strict=True)}
+        first, groups, rows = next(iter(variants)), groups_per_class(scored.labels, scored.groups), []
+        for size in sizes:
+            runs = {
+                key: [_Job(*choice, size, seed) for seed in range(seeds)] for key, choice in variants.items()
+            }
+            found = {variant: np.array([scores[job] for job in runs[variant]]) for variant in variants}
+            for variant in variants:
+                baseline = None if variant == first else found[first]
+                rows.append(_row(variant, done[runs[variant][0]], found[variant], baseline, groups))
         if methods:
             rows.sort(key=lambda row: (row.training_images, row.variant != first, -row.mean))
-        comparison = Comparison(folder, split, done[jobs[0]]["data"]["images"][split], tuple(rows))
+        images = len(scored) if others else done[jobs[0]]["data"]["images"][split]
+        comparison = Comparison(folder, split, images, tuple(rows))
         _write(comparison)
     return comparison
 
@@ -180,9 +197,13 @@ def _train(
             given["pixel_range"] = record.get("pixel_range") or "each"
             if other.recipe == job.recipe and other.method == job.method:
                 given |= record["recipe"]
-            elif other.recipe == job.recipe and "sizes" not in record["recipe"] and "weights" not in given:
-                given |= {field: record["recipe"][field] for field in _CHANGED_SINCE_0_1}
-        run = train(name, material, folder / str(job), resume=True, **given)
+        try:
+            run = train(name, material, folder / str(job), resume=True, **given)
+        except Stopped as stop:
+            stop.args = (
+                f"Stopped and saved in run {len(done) + 1} of {len(jobs)}. The same command continues.",
+            )
+            raise
         RunFolder(run.folder).drop_checkpoints()
         if not peers:
             splits = RunFolder(run.folder).resumed_splits(run.record, material)
@@ -225,7 +246,7 @@ def _variants(
     }
 
 
-def _divide_options(
+def _share_options(
     names: set[str], training: dict[str, Any]
 ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """Return the options that all runs share, and each method's own. Refuse what a later run would."""
@@ -240,21 +261,18 @@ def _divide_options(
 
 
 def _row(
-    variant: str, runs: list[dict[str, Any]], baselines: list[dict[str, Any]], split: str, counts: np.ndarray
+    variant: str, run: dict[str, Any], scores: np.ndarray, baseline: np.ndarray | None, groups: np.ndarray
 ) -> Row:
-    scores, baseline = (
-        np.array([run["results"][split]["balanced_accuracy"] for run in group]) for group in (runs, baselines)
-    )
     common = (
         variant,
-        runs[0]["settings"]["per_class"],
-        runs[0]["data"]["images"]["train"],
+        run["settings"]["per_class"],
+        run["data"]["images"]["train"],
         tuple(scores.tolist()),
         float(scores.mean()),
     )
-    if runs is baselines:
+    if baseline is None:
         return Row(*common, None, None, "baseline")
-    low, high = seed_interval(scores - baseline, counts)
+    low, high = seed_interval(scores - baseline, groups)
     verdict = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
     return Row(*common, float((scores - baseline).mean()), (low, high), verdict)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kerasrepr.transfer.folder import Study as Study
     from kerasrepr.transfer.handcrafted import HandcraftedFeatures as HandcraftedFeatures
     from kerasrepr.transfer.runner import study as study
-    from kerasrepr.transfer.settings import Settings as Settings
+    from kerasrepr.transfer.settings import StudySettings as StudySettings
     from kerasrepr.transfer.svm import ClassifierFusion as ClassifierFusion
     from kerasrepr.transfer.svm import TunedSVM as TunedSVM
 
@@ -20,7 +20,7 @@ _HOMES = {
     "ClassifierFusion": "svm",
     "HandcraftedFeatures": "handcrafted",
     "LayerBlend": "blend",
-    "Settings": "settings",
+    "StudySettings": "settings",
     "Study": "folder",
     "TransferFeatures": "features",
     "TunedSVM": "svm",

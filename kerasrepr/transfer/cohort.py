@@ -15,7 +15,7 @@ from kerasrepr.data.findings import against_the_rest
 from kerasrepr.data.joining import joined
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
-from kerasrepr.transfer.settings import Settings
+from kerasrepr.transfer.settings import StudySettings
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ def define_task(images: ImageSet, positive: Sequence[str]) -> dict[str, str]:
     return against_the_rest(names, positive)
 
 
-def admit(source: ImageSet, task: Mapping[str, str], settings: Settings) -> Cohort:
+def admit(source: ImageSet, task: Mapping[str, str], settings: StudySettings) -> Cohort:
     """Merge the classes, audit the images, and leave out those that cannot be read or have two labels."""
     names = tuple(dict.fromkeys(task.values()))
     task = {**{name: name for name in names}, **task}
@@ -138,7 +138,9 @@ def require_every_class(cohort: Cohort) -> None:
             )
 
 
-def admit_outside(source: ImageSet, inside: Cohort, task: Mapping[str, str], settings: Settings) -> Cohort:
+def admit_outside(
+    source: ImageSet, inside: Cohort, task: Mapping[str, str], settings: StudySettings
+) -> Cohort:
     """Audit an outside test set, and leave out what shares a copy or a group with the study's images."""
     source = replace(source, pixel_range=inside.images.pixel_range)
     if len(test := source.split("test")):

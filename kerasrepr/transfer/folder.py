@@ -56,11 +56,8 @@ def require_free(folder: Path) -> None:
         raise InputError(f"{folder} already holds {taken[0]}, which is not from this study. Change --out.")
 
 
-def begin(folder: Path, plan: dict[str, Any], formerly: Mapping[str, Any]) -> Store:
-    """Return the store of finished folds: a new one, or that of an interrupted study with the same plan.
-
-    `formerly` gives parts of the plan as the first release wrote them.
-    """
+def begin(folder: Path, plan: dict[str, Any]) -> Store:
+    """Return the store of finished folds: a new one, or that of an interrupted study with the same plan."""
     require_free(folder)
     store = Store(folder / UNFINISHED)
     record = store.folder / "plan.json"
@@ -71,7 +68,6 @@ def begin(folder: Path, plan: dict[str, Any], formerly: Mapping[str, Any]) -> St
             raise InputError(f"{error} To start the study again, delete {store.folder}.") from error
         if not any(file.name.startswith(NETWORKS) for file in store.folder.glob("*.npz")):
             earlier |= {name: plan[name] for name in ("recipe", "image_size")}  # only networks depend on them
-        earlier |= {name: plan[name] for name, value in formerly.items() if earlier.get(name) == value}
         if changed := [name for name, value in plan.items() if earlier.get(name) != value]:
             raise InputError(
                 f"{folder} holds an interrupted study that differs in: {', '.join(changed)}. "

@@ -10,17 +10,18 @@ import numpy as np
 from kerasrepr.data import ImageSet
 from kerasrepr.evaluation import features, probabilities
 from kerasrepr.files import StrPath
+from kerasrepr.inference.views import whole_image
 from kerasrepr.info import ModelInfo
-from kerasrepr.models import get_architecture, stages, update_info
+from kerasrepr.models import get_architecture, model_info, stages, update_info
 from kerasrepr.models.finetune import build_from
 from kerasrepr.models.inference import for_inference, forward
 from kerasrepr.training import Job, Recipe, fit, get_recipe
 from kerasrepr.transfer.blend import LayerBlend
-from kerasrepr.transfer.settings import Settings
+from kerasrepr.transfer.settings import StudySettings
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class NetworkMethod:
     """One of the two methods.
 
     Attributes:
@@ -30,7 +31,7 @@ class Network:
 
     info: ModelInfo
     weights: StrPath | None
-    settings: Settings
+    settings: StudySettings
 
     @property
     def size(self) -> int:
@@ -77,6 +78,8 @@ class Network:
         keras.utils.set_random_seed(self.settings.seed)
         model, new_layers = self.build(images)
         update_info(model, class_names=images.class_names, synsets=(), pixel_range=images.pixel_range)
+        if self.settings.protocol != "paper":  # which translates its crops
+            update_info(model, rule=whole_image(model_info(model)).rule)
         taught = images.take(train)
         fit(model, taught, self.recipe(taught), seed=self.settings.seed, new_layers=new_layers)
         if not self.refitted:

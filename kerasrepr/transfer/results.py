@@ -7,7 +7,7 @@ import numpy as np
 
 from kerasrepr.scoring import Predictions, diagnostic
 from kerasrepr.transfer.cohort import Cohort
-from kerasrepr.transfer.settings import Settings
+from kerasrepr.transfer.settings import StudySettings
 
 SHORTCUT_SHARE = 1 / 3
 """A shortcut matters when it has this share of the headline's lead over chance."""
@@ -17,7 +17,10 @@ MOST_VALUES, LEAST_GROUPS = 12, 5
 
 
 def score_methods(
-    cohort: Cohort, methods: Mapping[str, Predictions], settings: Settings, folds: np.ndarray | None = None
+    cohort: Cohort,
+    methods: Mapping[str, Predictions],
+    settings: StudySettings,
+    folds: np.ndarray | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Return every method's scores and mean ROC curves. `auto` comes first."""
     labels, classes = cohort.images.labels, len(cohort.images.class_names)
@@ -44,7 +47,7 @@ def shortcut_is_near(methods: Mapping[str, Mapping[str, Any]]) -> bool:
     )
 
 
-def by_column(cohort: Cohort, answers: Predictions, settings: Settings) -> dict[str, dict[str, Any]]:
+def by_column(cohort: Cohort, answers: Predictions, settings: StudySettings) -> dict[str, dict[str, Any]]:
     """Return the scores within each value of the extra columns, such as the site."""
     tables = {}
     for name, cells in cohort.images.columns.items():
@@ -57,6 +60,6 @@ def by_column(cohort: Cohort, answers: Predictions, settings: Settings) -> dict[
     return tables
 
 
-def _within(answers: Predictions, settings: Settings) -> dict[str, Any]:
+def _within(answers: Predictions, settings: StudySettings) -> dict[str, Any]:
     summaries = diagnostic.summaries({"auto": answers}, None, settings.specificity, settings.prevalence)
     return {"images": len(answers.labels), **summaries["auto"]}

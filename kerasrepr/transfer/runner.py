@@ -13,7 +13,6 @@ import sklearn
 from kerasrepr import __version__
 from kerasrepr.data import ImageSet, load_images, splits
 from kerasrepr.data.audit import digest, fingerprint
-from kerasrepr.data.dicom import identified
 from kerasrepr.data.loading import load_classes
 from kerasrepr.data.pixel_range import choose_pixel_range
 from kerasrepr.errors import InputError
@@ -31,14 +30,14 @@ from kerasrepr.transfer.features import DEFAULT_BACKBONE, Extractor
 from kerasrepr.transfer.folder import Study
 from kerasrepr.transfer.methods import blend_choices, gather_features, new_blend
 from kerasrepr.transfer.model import build_model
-from kerasrepr.transfer.networks import Network
+from kerasrepr.transfer.networks import NetworkMethod
 from kerasrepr.transfer.settings import (
     MOST_CLASSES,
     MOST_IMAGES,
     NETWORKS,
     PAPER_LAYERS,
     SVM_LIMIT,
-    Settings,
+    StudySettings,
     choose_methods,
     suits_svm,
 )
@@ -70,13 +69,13 @@ def study(
         backbone: Published weights, a run folder, a `.keras` file or a model. By default ResNet-18.
         test: An outside set, on which the final model is scored once.
         reference: Photographs in which to find what the most useful features respond to.
-        **options: The fields of `Settings`.
+        **options: The fields of `StudySettings`.
 
     Example:
         >>> done = study("PH2Dataset", positive="melanoma")
         >>> done.results["methods"]["auto"]["balanced_accuracy"]
     """
-    settings = Settings(**options)
+    settings = StudySettings(**options)
     source = load_classes(data, settings.positive)
     settings = settings.resolved(source)
     if settings.anonymous and reference is not None:
@@ -127,13 +126,13 @@ class _Work:
         cohort: Cohort,
         backbone: StrPath | keras.Model,
         extractor: Extractor,
-        settings: Settings,
+        settings: StudySettings,
     ) -> None:
         self.place, self.cohort, self.extractor, self.settings = place, cohort, extractor, settings
         images = cohort.images
         weights = place / folder.UNFINISHED / MODEL_FILE if isinstance(backbone, keras.Model) else backbone
         self.networks = {
-            name: Network(extractor.info, weights if name == "fine-tune" else None, settings)
+            name: NetworkMethod(extractor.info, weights if name == "fine-tune" else None, settings)
             for name in NETWORKS
             if name in settings.methods
         }
@@ -150,14 +149,13 @@ class _Work:
         contents = {"data": cohort.digests}
         if images.masks is not None and "handcrafted-mask" in settings.methods:
             contents["masks"] = np.array([digest(images.read(mask)) for mask in images.masks])
-        inputs, formerly = (
-            {name: fingerprint(each, digests) for name, digests in contents.items()}
-            for each in (images, identified(images))
-        )
-        finished = folder.begin(place, {**plan, "backbone": extractor.key, **inputs}, formerly)
+        inputs = {name: fingerprint(images, digests) for name, digests in contents.items()}
+        finished = folder.begin(place, {**plan, "backbone": extractor.key, **inputs})
         if weights is not backbone and "fine-tune" in self.networks:
             extractor.backbone.save(weights)
-        self.validation = CrossValidation(images, cohort.clusters, self.folds, finished)
+        self.validation = CrossValidation(
+            images, cohort.clusters, self.folds, finished, settings.protocol != "paper"
+        )
         self.features: Arrays = {}
         self.predictions: dict[str, Predictions] = {}
         self.record: dict[str, Any] = {

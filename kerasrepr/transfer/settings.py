@@ -23,7 +23,7 @@ SEGMENTED = "-seg"
 
 
 @dataclass(frozen=True)
-class Settings:
+class StudySettings:
     """The keywords of `study`.
 
     Attributes:
@@ -77,7 +77,7 @@ class Settings:
         if self.seed < 0:
             raise InputError(f"The seed must be 0 or more, not {self.seed}.")
 
-    def resolved(self, images: ImageSet) -> "Settings":
+    def resolved(self, images: ImageSet) -> "StudySettings":
         """Fill in the defaults that depend on the protocol or the data."""
         for column in self.by:
             if column not in images.columns:

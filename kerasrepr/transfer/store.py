@@ -33,7 +33,7 @@ class Store:
 
 def hashed(*parts: Any) -> str:
     """Hash arrays by their bytes, and other values by their `repr`."""
-    state = hashlib.sha256(b"0.1.0")  # as in the first release, whose interrupted studies hold such hashes
+    state = hashlib.sha256(b"0.1.0")  # part of the format: interrupted studies hold such hashes
     for part in parts:
         state.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode())
     return state.hexdigest()[:32]

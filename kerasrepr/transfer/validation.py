@@ -17,7 +17,8 @@ from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.calibration import priors, probabilities
 from kerasrepr.transfer.features import Extractor
 from kerasrepr.transfer.methods import Fold
-from kerasrepr.transfer.networks import Network
+from kerasrepr.transfer.networks import NetworkMethod
+from kerasrepr.transfer.settings import NETWORKS
 from kerasrepr.transfer.store import Arrays, Store, hashed
 from kerasrepr.transfer.svm import inner_folds
 
@@ -35,12 +36,14 @@ class CrossValidation:
         groups: Inner folds keep each whole, as `folds` does.
         folds: Each image's test fold, (repeats, images).
         finished: Where the logits of each method and split are kept.
+        whole_images: The networks see no crop, except in training.
     """
 
     images: ImageSet
     groups: np.ndarray
     folds: np.ndarray
     finished: Store
+    whole_images: bool = True
 
     def __post_init__(self) -> None:
         for train in self.splits():  # fail now, not after the features, if a class is too small to tune on
@@ -65,7 +68,7 @@ class CrossValidation:
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def announce(self, method: str, network: Network) -> None:
+    def announce(self, method: str, network: NetworkMethod) -> None:
         """Say how long a network's remaining folds will take."""
         if left := [train for train in self.splits() if not self.finished.get(self._key(method, train))]:
             minutes = math.ceil(len(left) * network.seconds(self.images.take(left[0])) / 60)
@@ -74,7 +77,7 @@ class CrossValidation:
                 *(method, count(len(left), "network"), count(minutes, "minute")),
             )
 
-    def run_network(self, method: str, network: Network) -> None:
+    def run_network(self, method: str, network: NetworkMethod) -> None:
         splits = list(self.splits())
         for train in progress.track(splits, method.capitalize(), len(splits)):
             self._once(method, train, network.logits, self.images, self.groups, train)
@@ -92,7 +95,9 @@ class CrossValidation:
         return Predictions(self.images.labels, self.groups, decided[..., None], chances)
 
     def _key(self, method: str, train: np.ndarray) -> str:
-        revision = "-refitted" * (method == "fine-tune")  # the first release's classifier was not refitted
+        # A fold that an earlier release computed in another way has another name, and is computed again.
+        revision = {"auto": "-turned", "fine-tune": "-refitted"}.get(method, "")
+        revision += "-whole" * (method in NETWORKS and self.whole_images)
         return f"{method}{revision}-{hashed(train, self.groups)}"
 
     def _once(

@@ -16,7 +16,7 @@ from kerasrepr.data.summary import inspect_images
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation import features
 from kerasrepr.models import LeNet5
-from kerasrepr.transfer import Settings
+from kerasrepr.transfer import StudySettings
 from kerasrepr.transfer.cohort import admit, admit_outside, define_task
 
 RAMP = np.arange(0, 4096, 16, dtype="uint16").reshape(16, 16)
@@ -166,7 +166,7 @@ def test_no_fingerprint_or_feature_file_depends_on_an_id(tmp_path):
 def test_patients_match_by_id_across_sources_and_keep_their_side_as_others_come(tmp_path):
     inside, outside = clinic(tmp_path / "in", range(40)), clinic(tmp_path / "out", [90, 91, 5, 92], seed=1)
     task = define_task(inside, ["b"])
-    cohort = admit_outside(outside, admit(inside, task, Settings()), task, Settings())
+    cohort = admit_outside(outside, admit(inside, task, StudySettings()), task, StudySettings())
     assert [path[-6:] for path, _ in cohort.excluded] == ["04.dcm", "05.dcm"]
 
     def held_out(images):

@@ -1,4 +1,5 @@
 import csv
+import errno
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.stats import binomtest
 
 from kerasrepr import imagenet
 from kerasrepr.data import load_images
@@ -140,3 +142,24 @@ def test_unreadable_files_are_all_named_and_skipped_only_on_request(by_colour, c
         evaluate(by_colour(), data)
     found = evaluate(by_colour(), data, skip_unreadable=True)
     assert (found.scores.images, found.scores.top1, len(found.unreadable)) == (70, 1, 2)
+
+
+def test_intervals_and_the_paired_test_go_by_patient(by_colour, colours):
+    images = load_images(colours)
+    patients = replace(images, groups=np.array([f"p{row // 12}" for row in range(72)], object))
+    models = [by_colour(), by_colour(channels=(1, 0, 2))]
+    (_, alone), (_, grouped) = evaluate(models, images), evaluate(models, patients)
+    assert grouped.scores.groups == 6
+    assert grouped.scores.top1_interval == pytest.approx(binomtest(2, 6).proportion_ci(method="wilson"))
+    assert alone.versus_first.p_value < 1e-9 and grouped.versus_first.p_value == pytest.approx(2 / 2**4)
+
+
+def test_a_full_disk_leaves_the_folder_free_for_another_try(by_colour, colours, tmp_path, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr("kerasrepr.reports.evaluation.plot_confusion", full)
+        evaluate(by_colour(), colours, out=tmp_path)
+    evaluate(by_colour(), colours, out=tmp_path)
+    assert len(table(tmp_path / "images.csv")) == 72

@@ -1,11 +1,15 @@
+import functools
+
 import keras
 import numpy as np
 import pytest
 from keras import layers
 
+from kerasrepr.data import load_images
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation import features
 from kerasrepr.inference import predictor
+from kerasrepr.layers import MeanOverOrientations, MomentPooling, Orientations
 from kerasrepr.models import as_classifier, update_info
 
 
@@ -40,3 +44,18 @@ def test_a_model_that_was_scored_in_float32_is_read_in_it(by_colour, colours, mo
     assert not np.array_equal(features(model, colours, "mean").values, exact)
     update_info(model, precision="float32")
     np.testing.assert_array_equal(features(model, colours, "mean").values, exact)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_layer_after_the_turns_gives_each_image_its_own_upright_row(colours, nested):
+    body = [Orientations(), layers.AveragePooling2D(16, name="quarters"), MomentPooling()]
+    body += [MeanOverOrientations(name="mean"), layers.Dense(2, "softmax")]
+    model = as_classifier(keras.Sequential([keras.Input((32, 32, 3)), *body]), "ab")
+    if not nested:
+        model = keras.Model(model.input, functools.reduce(lambda x, f: f(x), body, model.layers[1].output))
+    images = load_images(colours).take(np.arange(300) % 71)
+    quarters = np.stack([images.image(at).reshape(2, 16, 2, 16, 3).mean(axis=(1, 3)) for at in range(300)])
+    np.testing.assert_allclose(features(model, images, "quarters").values, quarters, atol=1e-3)
+    np.testing.assert_allclose(
+        features(model, images, "mean").values[:, :3], quarters.mean((1, 2)), atol=1e-3
+    )

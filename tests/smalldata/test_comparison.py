@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from kerasrepr import InputError, compare, train
+from kerasrepr.training import Stopped
 
 
 def test_variants_share_subsets_and_a_second_call_reuses_the_runs(cli, colours, tmp_path):
@@ -29,10 +30,16 @@ def test_variants_share_subsets_and_a_second_call_reuses_the_runs(cli, colours, 
 
 def test_methods_are_ranked_under_plain_training_and_each_gets_its_own_options(cli, colours, tmp_path):
     command = ("compare", "lenet5", "--data", colours, "--out", tmp_path, "--methods", "triplet,dropconnect")
-    rows = json.loads(cli(*command, "--seeds=2", "--epochs=1", "--set", "margin=0.4", "--json").stdout)[
-        "rows"
-    ]
-    assert rows[0]["variant"] == "none" and len(rows) == 3 and rows[1]["mean"] >= rows[2]["mean"]
+    command += ("--seeds=2", "--epochs=1", "--set", "margin=0.4", "--json")
+    assert cli(*command).exit_code == 0
+    for best, worst in (("dropconnect", "triplet"), ("triplet", "dropconnect")):
+        for path in tmp_path.glob("*/run.json"):  # finished runs are reused, with the scores that they hold
+            record = json.loads(path.read_text())
+            scores = {best: 0.9, worst: 0.3, None: 0.6}
+            record["results"]["val"]["balanced_accuracy"] = scores[record["settings"]["method"]]
+            path.write_text(json.dumps(record))
+        rows = json.loads(cli(*command).stdout)["rows"]
+        assert [(row["variant"], row["mean"]) for row in rows] == [("none", 0.6), (best, 0.9), (worst, 0.3)]
     record = json.loads((tmp_path / "fast-own-triplet-all-seed1" / "run.json").read_text())
     assert record["options"]["margin"] == 0.4
 
@@ -64,3 +71,40 @@ def test_a_comparison_that_cannot_work_is_refused_before_training(colours, tmp_p
     with pytest.raises(InputError, match=message):
         compare("lenet5", colours, tmp_path, **options)
     assert not list(tmp_path.glob("*/history.csv"))
+
+
+def test_a_stopped_comparison_says_how_to_continue(cli, colours, tmp_path, monkeypatch):
+    def stop(*arguments, **options):
+        raise Stopped(2, 1, 3)
+
+    monkeypatch.setattr("kerasrepr.smalldata.comparison.train", stop)
+    result = cli("compare", "lenet5", "--data", colours, "--out", tmp_path)
+    assert result.exit_code == 130 and "same command" in result.stderr and "--resume" not in result.stderr
+
+
+def test_adaptation_is_ranked_on_labelled_target_images_that_no_run_saw(colours, make_images, tmp_path):
+    target = make_images(tmp_path / "target", seed=5)
+    for old, new in (("red", "spare"), ("green", "red"), ("spare", "green")):  # so that the domains disagree
+        (target / old).rename(target / new)
+    options = {"methods": ["mmd"], "target": target, "seeds": 2, "epochs": 4, "batch_size": 16}
+    found = compare("lenet5", colours, tmp_path / "runs", **options)
+    assert (found.split, found.images) == ("target", 12)
+    assert found.rows[0].scores == pytest.approx([1 / 3] * 2)
+    with (tmp_path / "runs/fast-own-mmd-all-seed0/split.csv").open() as file:
+        assert sum(row["split"] == "target" for row in csv.DictReader(file)) == 36 - 12
+
+    test = make_images(tmp_path / "test", per_class=2, seed=6)
+    shutil.copy(colours / "red/0-0.png", test / "red")
+    found = compare("lenet5", colours, tmp_path / "runs", test=test, seeds=2, epochs=4, batch_size=16)
+    assert (found.split, found.images, found.rows[0].mean) == ("outside", 6, 1)
+
+
+def test_adaptation_is_not_ranked_without_unseen_labelled_images_of_the_target(
+    colours, make_images, tmp_path
+):
+    target = make_images(tmp_path / "target", seed=5)
+    with pytest.raises(InputError, match=r"only on labelled images.*--test"):
+        compare("lenet5", colours, tmp_path / "runs", methods=["mmd"], target=target / "red")
+    with pytest.raises(InputError, match=r"Every image.*runs learn from"):
+        compare("lenet5", colours, tmp_path / "runs", methods=["mmd"], target=target, test=target)
+    assert not (tmp_path / "runs").exists()

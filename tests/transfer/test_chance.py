@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from kerasrepr.data import ImageSet, splits
 from kerasrepr.models import ResNet20
-from kerasrepr.transfer import Settings
+from kerasrepr.transfer import StudySettings
 from kerasrepr.transfer.cohort import admit
 from kerasrepr.transfer.features import Extractor
 from kerasrepr.transfer.methods import gather_features
@@ -43,7 +43,7 @@ def pictures(originals, copies):
 
 def mean_aucs(images, copies, extractor, folder, shuffles=10, grouping=True):
     """Return each quick method's AUC, averaged over random labellings that copies share."""
-    cohort = admit(images, {"a": "a", "b": "b"}, Settings(grouping=grouping))
+    cohort = admit(images, {"a": "a", "b": "b"}, StudySettings(grouping=grouping))
     methods = choose_methods(["quick"], extractor.layers, images, 2)
     features, aucs = gather_features(cohort, extractor, methods, "general"), []
     for seed in range(shuffles):

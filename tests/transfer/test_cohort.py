@@ -7,7 +7,7 @@ import pytest
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.imageset import texts
 from kerasrepr.errors import InputError
-from kerasrepr.transfer import Settings
+from kerasrepr.transfer import StudySettings
 from kerasrepr.transfer.cohort import admit, admit_outside, define_task, require_every_class
 from kerasrepr.transfer.folder import begin
 from kerasrepr.transfer.settings import SVM_IMAGES, choose_methods
@@ -45,8 +45,8 @@ def test_conflicts_are_judged_after_merging(make_images, tmp_path):
     folder = make_images(tmp_path, per_class=3)
     shutil.copy(folder / "blue/0-0.png", folder / "green/copy.png")
     images = load_images(folder)
-    assert not admit(images, define_task(images, ["red"]), Settings()).excluded
-    cohort = admit(images, define_task(images, ["blue"]), Settings())
+    assert not admit(images, define_task(images, ["red"]), StudySettings()).excluded
+    cohort = admit(images, define_task(images, ["blue"]), StudySettings())
     assert cohort.to_json()["excluded"] == {"the same image under two labels": 2}
     assert len(cohort.images) == len(cohort.clusters) == len(cohort.cues) == 8
 
@@ -68,8 +68,8 @@ def test_unreadable_images_stop_it_unless_skipped(make_images, tmp_path):
     (make_images(tmp_path, per_class=2) / "red/bad.png").write_bytes(b"no")
     images = load_images(tmp_path)
     with pytest.raises(InputError, match=r"bad\.png"):
-        admit(images, define_task(images, []), Settings())
-    skipped = admit(images, define_task(images, []), Settings(skip_unreadable=True))
+        admit(images, define_task(images, []), StudySettings())
+    skipped = admit(images, define_task(images, []), StudySettings(skip_unreadable=True))
     assert skipped.to_json()["excluded"] == {"unreadable": 1}
 
 
@@ -79,12 +79,12 @@ def test_an_outside_set_loses_shared_images_and_patients(make_images, tmp_path):
     shutil.copy(tmp_path / "in/red/0-0.png", tmp_path / "out/red/1-1.png")
     outside = replace(load_images(tmp_path / "out"), groups=texts("avwxyz"))
     task = define_task(inside, ["red"])
-    cohort = admit(inside, task, Settings())
-    assert "".join(admit_outside(outside, cohort, task, Settings()).images.groups) == "vwxy"
+    cohort = admit(inside, task, StudySettings())
+    assert "".join(admit_outside(outside, cohort, task, StudySettings()).images.groups) == "vwxy"
     with pytest.raises(InputError, match="no outside set"):
-        admit_outside(inside, cohort, task, Settings())
+        admit_outside(inside, cohort, task, StudySettings())
     with pytest.raises(InputError, match="study lacks: 'pink'"):
-        admit_outside(replace(outside, class_names=("blue", "green", "pink")), cohort, task, Settings())
+        admit_outside(replace(outside, class_names=("blue", "green", "pink")), cohort, task, StudySettings())
 
 
 def test_supplied_splits_are_audited(make_images, tmp_path):
@@ -92,7 +92,7 @@ def test_supplied_splits_are_audited(make_images, tmp_path):
     make_images(tmp_path / "test", per_class=1, seed=1)
     shutil.copy(tmp_path / "train/red/0-0.png", tmp_path / "test/red")
     images = load_images(tmp_path)
-    facts = admit(images, define_task(images, []), Settings()).facts
+    facts = admit(images, define_task(images, []), StudySettings()).facts
     assert (facts["supplied_splits"], facts["leaking_into_training"]) == ({"train": 6, "test": 4}, 1)
 
 
@@ -101,14 +101,16 @@ def test_an_outside_sets_other_splits_are_counted_as_left_out(make_images, tmp_p
     make_images(tmp_path / "out/train", per_class=2, seed=1)
     make_images(tmp_path / "out/test", per_class=1, seed=2)
     task = define_task(inside, [])
-    outside = admit_outside(load_images(tmp_path / "out"), admit(inside, task, Settings()), task, Settings())
+    outside = admit_outside(
+        load_images(tmp_path / "out"), admit(inside, task, StudySettings()), task, StudySettings()
+    )
     assert (len(outside.images), outside.to_json()["excluded"]) == (3, {"not in the test split": 6})
 
 
 def test_a_class_of_two_is_not_sent_to_other_fold_counts(make_images, tmp_path):
     images = load_images(make_images(tmp_path, per_class=2))
     with pytest.raises(InputError, match=r"needs 3 independent groups.*'blue' has 2.*Add images"):
-        require_every_class(admit(images, define_task(images, []), Settings()))
+        require_every_class(admit(images, define_task(images, []), StudySettings()))
 
 
 def test_methods_follow_the_data():
@@ -126,5 +128,5 @@ def test_methods_follow_the_data():
 
 
 def test_the_paper_has_five_folds_for_skin_and_ten_for_ears():
-    folds = [Settings(protocol="paper", domain=d).resolved(labelled(a=1)).folds for d in ("skin", "ear")]
+    folds = [StudySettings(protocol="paper", domain=d).resolved(labelled(a=1)).folds for d in ("skin", "ear")]
     assert np.array_equal(folds, [5, 10])

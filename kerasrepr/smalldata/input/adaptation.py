@@ -13,9 +13,9 @@ from kerasrepr.data.batches import Batches
 from kerasrepr.errors import InputError
 from kerasrepr.layers import Classifier
 from kerasrepr.layers.base import Shape, Tensor
-from kerasrepr.layers.multihead import MultiHead
 from kerasrepr.models import stages
 from kerasrepr.models.graph import cut
+from kerasrepr.smalldata.heads import HeadsOf
 from kerasrepr.smalldata.input.alignment import Alignment
 from kerasrepr.training import Method
 from kerasrepr.training.task import Task
@@ -64,18 +64,11 @@ class Adaptation(Method):
         return task.model
 
 
-class _Answer(MultiHead):
-    """Ends a graph in its first input, whose heads are weighted as `model` weights them."""
-
-    def __init__(self, model: keras.Model) -> None:
-        super().__init__(name="answer")
-        self._weigh: Any = getattr(model.layers[-1], "loss_weights", None)
+class _Answer(HeadsOf):
+    """Ends a graph in its first input."""
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
         return inputs[0]
-
-    def loss_weights(self, labels: Tensor, heads: Tensor) -> Tensor:
-        return self._weigh(labels, heads)
 
     def compute_output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         return input_shapes[0]
@@ -104,7 +97,7 @@ def fit_aligned(task: Task, target: Batches, encoder: keras.Model, alignment: Al
         return (x, target(step)[0], y), y, weights
 
     task.fit(
-        model=Classifier([*images, labels], _Answer(model)([answers, aligned])),
+        model=Classifier([*images, labels], _Answer(model, "answer")([answers, aligned])),
         batches=batches,
         new_layers=task.new_layers and (*task.new_layers, alignment.name),
     )

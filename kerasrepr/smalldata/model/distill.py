@@ -14,9 +14,9 @@ from kerasrepr.evaluation.classes import match_classes
 from kerasrepr.inference.outputs import classifier_info
 from kerasrepr.layers import Classifier
 from kerasrepr.layers.base import Shape, Tensor, serializable
-from kerasrepr.layers.multihead import MultiHead
 from kerasrepr.models import model_info
-from kerasrepr.smalldata.model.teacher import Classroom
+from kerasrepr.smalldata.heads import HeadsOf
+from kerasrepr.smalldata.model.teacher import TeacherAndStudent
 from kerasrepr.training import Method, Recipe, Task
 
 
@@ -53,21 +53,14 @@ class DistillationLoss(keras.losses.Loss):
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
 
-class _SideBySide(MultiHead):
+class _SideBySide(HeadsOf):
     """Appends the teacher's answer to that of each of the student's heads, which keep their weighting."""
-
-    def __init__(self, head: keras.Layer) -> None:
-        super().__init__()
-        self.weigh = getattr(head, "loss_weights", None)
 
     def call(self, answers: Sequence[Tensor]) -> Tensor:
         student, teacher = answers
         if len(student.shape) == 3:
             teacher = ops.stack([teacher] * student.shape[1], axis=1)
         return ops.concatenate([student, teacher], axis=-1)
-
-    def loss_weights(self, labels: Tensor, heads: Tensor) -> Tensor:
-        return self.weigh and self.weigh(labels, ops.split(heads, 2, axis=-1)[0])
 
     def compute_output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         return input_shapes[0][0], 2 * input_shapes[0][1]
@@ -102,29 +95,29 @@ class Distill(Method):
             )
 
     def train(self, task: Task) -> keras.Model:
-        self.learn_answers(Classroom(task), task.recipe)
+        self.learn_answers(TeacherAndStudent(task), task.recipe)
         return task.model
 
-    def learn_answers(self, room: Classroom, recipe: Recipe, title: str = "") -> None:
+    def learn_answers(self, pair: TeacherAndStudent, recipe: Recipe, title: str = "") -> None:
         """Train the whole student on the labels and the teacher's soft targets."""
-        student, outputs = room.task.model, teacher_outputs(room)
-        answers = ops.take(room.ask_teacher(room.teacher)[0], outputs, axis=1)
-        if model_info(room.teacher).logits:
+        student, outputs = pair.task.model, teacher_outputs(pair)
+        answers = ops.take(pair.ask_teacher(pair.teacher)[0], outputs, axis=1)
+        if model_info(pair.teacher).logits:
             answers = ops.softmax(answers)
-        both = _SideBySide(student.layers[-1])([room.ask_student(student)[0], answers])
-        room.task.fit(
+        both = _SideBySide(student)([pair.ask_student(student)[0], answers])
+        pair.task.fit(
             title,
-            model=Classifier(room.images, both),
-            batches=room.batches,
+            model=Classifier(pair.images, both),
+            batches=pair.batches,
             recipe=recipe,
             loss=DistillationLoss(self.temperature, self.hard, recipe.label_smoothing),
             metrics=[accuracy],
         )
 
 
-def teacher_outputs(room: Classroom) -> np.ndarray:
+def teacher_outputs(pair: TeacherAndStudent) -> np.ndarray:
     """Return the teacher's output for each of the student's classes. Its other classes are ignored."""
-    own, info = model_info(room.task.model), classifier_info(room.teacher)
+    own, info = model_info(pair.task.model), classifier_info(pair.teacher)
     outputs = match_classes(own.class_names, own.synsets, info)
     if missing := [own.class_names[at] for at in np.flatnonzero(outputs < 0)]:
         raise InputError(

@@ -9,7 +9,7 @@ from keras import layers, ops
 
 from kerasrepr.layers.base import Shape, Tensor, serializable
 from kerasrepr.smalldata.model.distill import Distill, teacher_outputs
-from kerasrepr.smalldata.model.teacher import Classroom, Resample, require_share, unit_length
+from kerasrepr.smalldata.model.teacher import Resample, TeacherAndStudent, direction, require_share
 from kerasrepr.smalldata.model.trunk import stage_ends, tapped
 from kerasrepr.training import Task
 
@@ -26,7 +26,7 @@ class HintDistance(keras.Layer):
     def call(self, maps: Sequence[Tensor]) -> Tensor:
         regressed, hint = maps
         size = math.prod(hint.shape[1:])
-        errors = ops.reshape(regressed, (-1, size)) - math.sqrt(size) * unit_length(hint)
+        errors = ops.reshape(regressed, (-1, size)) - math.sqrt(size) * direction(hint)
         return ops.mean(ops.square(errors), axis=1) / 2
 
     def compute_output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
@@ -56,17 +56,17 @@ class FitNets(Distill):
         require_share("share", self.share)
 
     def train(self, task: Task) -> keras.Model:
-        room = Classroom(task)
+        pair = TeacherAndStudent(task)
         if self.hard < 1:
-            teacher_outputs(room)  # refuse before the first stage
-        student, teacher = _up_to(task.model, self.guided), _up_to(room.teacher, self.hint)
-        (guided,), (hint,) = room.ask_student(student), room.ask_teacher(teacher)
+            teacher_outputs(pair)  # refuse before the first stage
+        student, teacher = _up_to(task.model, self.guided), _up_to(pair.teacher, self.hint)
+        (guided,), (hint,) = pair.ask_student(student), pair.ask_teacher(teacher)
         hint = Resample(guided.shape[1:3], min(1, _coverage(student) / _coverage(teacher)))(hint)
         start = keras.initializers.RandomNormal(stddev=0.01, seed=task.batches.seed)
         regressed = layers.Conv2D(hint.shape[-1], 1, kernel_initializer=start, name="regressor")(guided)
-        recipe = room.imitate("the teacher's hints", HintDistance()([regressed, hint]), self.share)
+        recipe = pair.imitate("the teacher's hints", HintDistance()([regressed, hint]), self.share)
         if self.hard < 1:
-            self.learn_answers(room, recipe, "the teacher's soft targets")
+            self.learn_answers(pair, recipe, "the teacher's soft targets")
         else:
             task.fit("the labels", recipe=recipe)
         return task.model

@@ -10,7 +10,7 @@ from keras import layers, ops
 
 from kerasrepr.errors import InputError
 from kerasrepr.layers.base import Shape, Tensor, serializable
-from kerasrepr.smalldata.model.teacher import Classroom, require_share, unit_length
+from kerasrepr.smalldata.model.teacher import TeacherAndStudent, direction, require_share
 from kerasrepr.smalldata.model.trunk import stage_ends, tapped
 from kerasrepr.training import Method, Task
 
@@ -38,7 +38,7 @@ class FlowDistance(keras.Layer):
     keep_float32 = True
 
     def call(self, maps: Sequence[Sequence[Tensor]]) -> Tensor:
-        student, teacher = ([unit_length(flow_matrix(*ends)) for ends in pairwise(own)] for own in maps)
+        student, teacher = ([direction(flow_matrix(*ends)) for ends in pairwise(own)] for own in maps)
         errors = ops.concatenate(student, axis=1) - ops.concatenate(teacher, axis=1)
         return ops.sum(ops.square(errors), axis=1) / len(student)
 
@@ -68,17 +68,17 @@ class Flow(Method):
         require_share("share", self.share)
 
     def train(self, task: Task) -> keras.Model:
-        room = Classroom(task)
-        own, theirs = stage_ends(task.model), stage_ends(room.teacher)
+        pair = TeacherAndStudent(task)
+        own, theirs = stage_ends(task.model), stage_ends(pair.teacher)
         if (count := min(len(own), len(theirs))) < 2:
             raise InputError("fsp needs two feature maps in each model. Use --method fitnets or distill.")
-        student = room.ask_student(tapped(task.model, _spread(own, count)))
-        teacher = room.ask_teacher(tapped(room.teacher, _spread(theirs, count)))
+        student = pair.ask_student(tapped(task.model, _spread(own, count)))
+        teacher = pair.ask_teacher(tapped(pair.teacher, _spread(theirs, count)))
         for at, channels in enumerate(x.shape[-1] for x in teacher):
             if student[at].shape[-1] != channels:
                 start = keras.initializers.GlorotUniform((task.batches.seed + at) % 2**31)
                 student[at] = layers.Conv2D(channels, 1, kernel_initializer=start)(student[at])
-        recipe = room.imitate("the teacher's flow", FlowDistance()([student, teacher]), self.share)
+        recipe = pair.imitate("the teacher's flow", FlowDistance()([student, teacher]), self.share)
         task.fit("the labels", recipe=recipe)
         return task.model
 

@@ -14,6 +14,7 @@ from kerasrepr.data.cache import PixelCache
 from kerasrepr.errors import InputError
 from kerasrepr.inference.outputs import image_info
 from kerasrepr.layers.base import Shape, Tensor
+from kerasrepr.layers.embedding import unit_length
 from kerasrepr.models import model_info
 from kerasrepr.models.inference import for_inference
 from kerasrepr.training import Recipe, Task
@@ -72,7 +73,7 @@ class Teacher(keras.Layer):
         return self._hidden().compute_output_shape(input_shape)
 
 
-class Classroom:
+class TeacherAndStudent:
     """The input that a task's student and teacher share.
 
     Where the teacher takes larger images and the files have the detail, batches are made at that size and
@@ -125,10 +126,9 @@ class Classroom:
         return replace(recipe, epochs=max(1, recipe.epochs - epochs))
 
 
-def unit_length(x: Tensor) -> Tensor:
+def direction(x: Tensor) -> Tensor:
     """Flatten each image's values, and scale them to a length of 1 unless all are 0."""
-    x = ops.reshape(x, (-1, math.prod(x.shape[1:])))
-    return x * ops.rsqrt(ops.sum(ops.square(x), axis=1, keepdims=True) + 1e-12)
+    return unit_length(ops.reshape(x, (-1, math.prod(x.shape[1:]))))
 
 
 def require_share(name: str, value: float) -> None:

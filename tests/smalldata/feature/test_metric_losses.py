@@ -121,12 +121,16 @@ def test_episodes_against_scikit_learn(y):
         (TripletLoss(0.5), 3, 1.0557096),
         (TripletLoss(0.5, "semi-hard"), 3, 0.2711315),
         (TripletLoss(0.5, "hard"), 3, 2.2064079),
-        (ContrastiveLoss(0), 3, 1.9437473 / 2),
+        (ContrastiveLoss(1.0), 3, (46.649934 + 1.1199472) / 2 / 24),
+        (ContrastiveLoss(1.5), 3, (46.649934 + 10.242793) / 2 / 24),
         (NPairLoss(1), 2, 1.6087328),
     ],
 )
 def test_against_pytorch_metric_learning(loss, size, expected):
-    """Its version 2.9.0 gave these, with its own miners and `LpDistance(power=2)`; N-pair both ways."""
+    """Its version 2.9.0 gave these, with its own miners and `LpDistance(power=2)`; N-pair both ways.
+
+    The contrastive terms are the sums of its squared, unreduced losses for the 24 like pairs and the others.
+    """
     assert float(loss(np.arange(12) // size, X)) == near(expected)
 
 

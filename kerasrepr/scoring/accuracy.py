@@ -55,7 +55,7 @@ def score(predictions: Predictions, class_names: Sequence[str]) -> Scores:
     labels, groups, right = predictions.labels, predictions.groups, predictions.right
     in_top5 = (predictions.ranked[..., :5] == labels[:, None]).any(axis=-1).mean(axis=0)
     totals = np.bincount(labels, minlength=len(class_names))
-    present = np.flatnonzero(totals)
+    present = np.flatnonzero(totals).tolist()
     recall = np.bincount(labels, right)[present] / totals[present]
     return Scores(
         images=len(labels),
@@ -67,5 +67,5 @@ def score(predictions: Predictions, class_names: Sequence[str]) -> Scores:
         top5_interval=mean_interval(in_top5, groups),
         balanced_accuracy_interval=mean_interval(right, groups, labels),
         recall={class_names[index]: float(value) for index, value in zip(present, recall, strict=True)},
-        missing_classes=tuple(class_names[index] for index in np.flatnonzero(totals == 0)),
+        missing_classes=tuple(name for name, total in zip(class_names, totals, strict=True) if not total),
     )

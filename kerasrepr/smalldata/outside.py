@@ -73,7 +73,7 @@ def outside_set(
         unreadable = {row: message for row, message in found.unreadable.items() if row < len(images)}
         if not skip_unreadable:
             replace(found, unreadable=unreadable).require_readable()
-        shared = np.isin(*np.split(found.clusters, [len(images)]))
+        shared = np.isin(found.clusters[: len(images)], found.clusters[len(images) :])
         if shared.all():
             raise InputError(
                 f"Every image of {images.name} has a copy or its group in {source.name}, which the runs "

@@ -1,11 +1,13 @@
-"""What every method must do: train, resume, run on two replicas and on JAX, and save an ordinary model."""
+"""What every method must do: learn, resume, run on two replicas and on JAX, and save an ordinary model."""
 
+import csv
 import json
 from dataclasses import dataclass
 
 import keras
 import numpy as np
 import pytest
+from PIL import Image
 
 from kerasrepr import InputError, compare, evaluate, load_model, predict, train
 from kerasrepr.export import export_model
@@ -26,10 +28,29 @@ def inputs(colours, make_images, tmp_path_factory):
     return {name: {need: given[need] for need in methods()[name].needs} for name in NAMES}
 
 
+@pytest.fixture(scope="module")
+def patches(tmp_path_factory):
+    """Tints under strong grey patches. An untrained embedding gets 60% of these, and all of `colours`."""
+    folder, rng = tmp_path_factory.mktemp("patches"), np.random.default_rng(0)
+    for name, tint in zip(("blue", "green", "red"), 30 * np.eye(3)[::-1], strict=True):
+        (folder / name).mkdir()
+        for index in range(24):
+            pixels = rng.uniform(20, 210, (4, 4, 1)).repeat(8, axis=0).repeat(8, axis=1) + tint
+            Image.fromarray(pixels.astype("uint8")).save(folder / name / f"0-{index}.png")
+    return folder
+
+
 @pytest.mark.parametrize("name", NAMES)
-def test_a_method_resumes_exactly_and_saves_an_ordinary_model(name, colours, inputs, tmp_path, monkeypatch):
-    options = {"method": name, "resume": True, **inputs[name], **QUICK}
-    whole = train("lenet5", colours, tmp_path / "whole", **options)
+def test_a_method_learns_resumes_exactly_and_saves_an_ordinary_model(
+    name, colours, patches, inputs, tmp_path, monkeypatch
+):
+    data, epochs = (patches, 10) if methods()[name].space == "feature" else (colours, 4)
+    options = {"method": name, "resume": True, **inputs[name], **QUICK, "epochs": epochs}
+    whole = train("lenet5", data, tmp_path / "whole", **options)
+    assert evaluate(load_model(whole.folder), data).scores.top1 > 0.9
+    if "weights" in options:  # it began right, so only its loss can show that it learned
+        first, *_, last = csv.DictReader((whole.folder / "history.csv").read_text().splitlines())
+        assert float(last["loss"]) < 0.97 * float(first["loss"])
     stages, begin = len(list(whole.folder.glob("checkpoint*"))), Supervisor.on_train_batch_begin
 
     def interrupt_the_last_stage(self, batch, logs=None):
@@ -39,17 +60,17 @@ def test_a_method_resumes_exactly_and_saves_an_ordinary_model(name, colours, inp
 
     with monkeypatch.context() as patch, pytest.raises(Stopped):
         patch.setattr(Supervisor, "on_train_batch_begin", interrupt_the_last_stage)
-        train("lenet5", colours, tmp_path / "broken", **options)
-    resumed = train("lenet5", colours, tmp_path / "broken", **options)
+        train("lenet5", data, tmp_path / "broken", **options)
+    resumed = train("lenet5", data, tmp_path / "broken", **options)
     model = load_model(resumed.folder)
     for ours, theirs in zip(model.get_weights(), load_model(whole.folder).get_weights(), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
     assert (model.input_shape, model.output_shape, model.losses) == ((None, 32, 32, 3), (None, 3), [])
     assert not [layer for layer in all_layers(model) if "smalldata" in type(layer).__module__]
-    trained_on = evaluate(resumed.folder, inputs[name].get("target", colours)).trained_on
+    trained_on = evaluate(resumed.folder, inputs[name].get("target", data)).trained_on
     assert trained_on.mean() > 0.8  # which it must notice, of unlabelled images too
-    file = colours / "red" / "0-0.png"
+    file = data / "red" / "0-0.png"
     (answer,) = predict(resumed.folder, [file])
     import tensorflow as tf
 

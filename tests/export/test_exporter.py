@@ -172,7 +172,7 @@ def test_litert_reports_int8_on_images_that_did_not_calibrate_it(colours, tmp_pa
     cost = export_model(model, tmp_path, format="litert", data=colours).record["quantization"]
 
     assert (cost["float32"]["top1"], cost["int8"]["top1"], cost["int8"]["images"]) == (1, 1, 36)
-    calibration, scored = litert.divide(load_images(colours))
+    calibration, scored = litert.calibration_and_scored(load_images(colours))
     assert set(calibration.paths).isdisjoint(scored.paths)
     assert (tmp_path / "2" / "labels.txt").read_text().split() == ["red", "green", "blue"]
     with pytest.raises(InputError, match="holds litert"):

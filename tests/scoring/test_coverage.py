@@ -1,12 +1,14 @@
 """On simulated patients whose images are correlated, the 95% intervals hold the truth 92-98% of the time."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 from scipy.special import expit
-from scipy.stats import norm
+from scipy.stats import binomtest, norm
 
+from kerasrepr import load_images, train
 from kerasrepr.scoring import Predictions, diagnostic, paired_difference, score
 
 SETTINGS = list(product((15, 50), (0.7, 0.9), (0.2, 0.7)))
@@ -57,3 +59,13 @@ def test_the_scores_of_a_study(monkeypatch):
                 (intervals[key], norm.cdf(np.sqrt(2) * norm.ppf(accuracy)) if key == "auc" else accuracy)
             )
     assert list(map(coverage, found.values())) == pytest.approx([0.95] * 3, abs=0.03)
+
+
+def test_a_run_is_scored_by_patient_and_names_the_class_that_its_split_lacks(colours, tmp_path, caplog):
+    images, rows = load_images(colours), np.arange(72)
+    splits = np.where((rows % 24 < 8) & (images.labels < 2), "test", "train").astype(object)
+    images = replace(images, splits=splits, groups=np.array([f"p{row // 4}" for row in rows], object))
+    scores = train("lenet5", images, tmp_path, epochs=4, batch_size=16).results["test"]
+    assert (scores["images"], scores["groups"], scores["top1"]) == (16, 4, 1)
+    assert scores["top1_interval"] == pytest.approx(binomtest(4, 4).proportion_ci(method="wilson"))
+    assert scores["missing_classes"] == ["red"] and "2 of 3 classes" in caplog.text

@@ -9,21 +9,25 @@ from pathlib import Path
 import click
 
 from benchmarks import tables
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, processor
 
-JOBS = ("training", "accuracy", "commands", "inference", "evaluation", "int8", "study", "audit", "scale")
+JOBS = (
+    *("training", "rates", "accuracy", "budget", "commands", "inference"),
+    *("evaluation", "int8", "study", "audit", "scale"),
+)
 
 
 @click.command(epilog=f"Jobs: {', '.join(JOBS)}. By default, all of them.")
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("words", nargs=-1, metavar="[JOB]... [NAME=VALUE]...")
 @click.option("--peer-python", default=sys.executable, help="An interpreter with torchvision and timm.")
+@click.option("--avx2", is_flag=True, help="Hold every contender to AVX2, and so to float32.")
 @click.option("--dry-run", is_flag=True, help="Print the tables, and leave the docs alone.")
-def main(data, words, peer_python, dry_run):
+def main(data, words, peer_python, avx2, dry_run):
     """Run kerasrepr and its peers in turn, and rewrite each job's table in the docs.
 
-    DATA holds the public data sets by name. NAME=VALUE goes to the jobs that have such an option, and then
-    the rows that are not measured again stay in their tables.
+    DATA holds the public data sets by name. NAME=VALUE goes to the jobs that have such an option. With one,
+    or with --avx2, the rows that are not measured again stay in their tables.
     """
     options = dict(word.split("=", 1) for word in words if "=" in word)
     names = [word for word in words if "=" not in word] or JOBS
@@ -34,16 +38,17 @@ def main(data, words, peer_python, dry_run):
     if strange := set(options).difference(*known.values()):
         raise click.UsageError(f"No such option: {', '.join(strange)}. The jobs take: {known}.")
 
+    caption = f"On {processor()}."
     for name, measure in jobs.items():
         own, rows = {option: options[option] for option in known[name] if option in options}, []
         with tempfile.TemporaryDirectory() as scratch:
-            for row in measure(Bench(data.resolve(), peer_python, Path(scratch)), **own):
+            for row in measure(Bench(data.resolve(), peer_python, Path(scratch), avx2), **own):
                 print(*row.values(), sep=" | ", file=sys.stderr)
                 rows.append(row)
                 if not dry_run:  # so that a later failure loses nothing
-                    tables.rewrite(name, [row], keep_others=True)
+                    tables.rewrite(name, [row], keep_others=True, caption=caption)
         print(f"\n{name}\n{tables.markdown(rows)}", flush=True)
-        if not dry_run and not tables.rewrite(name, rows, keep_others=bool(own)):
+        if not dry_run and not tables.rewrite(name, rows, keep_others=bool(own) or avx2, caption=caption):
             print(f"No page in docs/ has <!-- benchmark: {name} --> and <!-- end -->.", file=sys.stderr)
 
 

@@ -26,6 +26,10 @@ def measure(bench, images="400"):
 
     own = ours(every)
     yield row("kerasrepr", own, own)
-    yield row("Tuned PyTorch 2.14 with timm: bfloat16, channels last, batch norm folded", timm(True), own)
+    yield row(
+        "Tuned PyTorch 2.14 with timm: its fastest precision, channels last, batch norm folded",
+        timm(True),
+        own,
+    )
     yield row("Stock PyTorch 2.14 with timm", timm(False), own)
     yield row(f"kerasrepr on {int(images) // 10} images", ours(tenth))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,12 @@ from typing import Any
 
 import psutil
 
+from kerasrepr import onednn
+from kerasrepr.machine import cores
+
 ROOT = Path(__file__).parents[1]
+
+_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 _CALL = """
 import json, pkgutil, sys
@@ -40,11 +46,18 @@ class Bench:
     """What a job is given. Contenders run in `scratch`, which is deleted after the job.
 
     Each starts with an empty kerasrepr cache, unless it shares the name of a `cache` with an earlier one.
+    With `avx2`, every contender is held to the instructions of an ordinary processor.
     """
 
     data: Path
     peer_python: str
     scratch: Path
+    avx2: bool = False
+
+    @property
+    def arithmetic(self):
+        """What sets a row apart from the same row on another kind of processor."""
+        return "AVX2" if self.avx2 else "bfloat16" if onednn.computes_bfloat16() else "float32"
 
     def cli(self, *arguments, cache=None):
         """Run a kerasrepr command. The result is what it printed."""
@@ -64,6 +77,7 @@ class Bench:
         cache = self.scratch / cache if cache else self.folder()
         environment = {**os.environ, "PYTHONPATH": str(ROOT), "KERASREPR_CACHE": str(cache)}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or one side might compile its imports every time
+        environment |= _AVX2 if self.avx2 else {}
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         started, peak = time.perf_counter(), 0
         with (
@@ -81,6 +95,15 @@ class Bench:
         if process.returncode:
             sys.exit(f"{errors[-4000:]}\nFailed: {' '.join(command[3:])} {given[:200]}")
         return Measured(seconds, peak / 1e6, printed)
+
+
+def processor():
+    """Name the processor, as Linux does where it can."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        return f"{cores()} cores of {platform.processor() or platform.machine()}"
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    return f"{cores()} cores of {facts['model name']} (family {facts['cpu family']})"
 
 
 def _memory(process):

@@ -16,7 +16,7 @@ def measure(bench, images="400", only=""):
     for title, run in contenders(bench, only):
         small, large = run(one), run(many)
         yield {
-            "Job": title,
+            "Job": f"{title}, {bench.arithmetic}",
             "1 photo": f"{small.seconds:.1f} s",
             f"{images} photos": f"{large.seconds:.1f} s",
             "Photos a second after start-up": f"{(int(images) - 1) / (large.seconds - small.seconds):.0f}",
@@ -32,26 +32,25 @@ def contenders(bench, only):
         bench.cli("export", MODEL, "--out", (out := bench.folder()), "--precision", precision)
         return lambda folder: bench.call("benchmarks.inference:serve", model=out / "1", folder=folder)
 
-    def stock(job):
+    def stock():
         if not (weights := bench.scratch / "stock.weights.h5").exists():
             bench.call(f"{PEERS}:save_stock_keras", file=weights)
-        return peer("with_stock_keras", job=job, weights=weights)
+        return peer("with_stock_keras", weights=weights)
 
     def ours(*arguments):
         return partial(bench.cli, *arguments)
 
     features = ("features", MODEL, "--layer", "stage4", "--pooling", "avg", "--out", "features.npz", "--data")
+    precision = "bfloat16" if bench.arithmetic == "bfloat16" else "float32"
     makers = {
-        "`predict`, float32": (ours, "predict", MODEL),
-        "`predict --precision auto`": (ours, "predict", MODEL, "--precision", "auto"),
-        "SavedModel, float32": (served, "float32"),
-        "SavedModel, bfloat16": (served, "bfloat16"),
+        "`predict`": (ours, "predict", MODEL, "--precision", precision),
+        "SavedModel": (served, precision),
         "Predicting in tuned PyTorch": (partial(peer, "with_timm", job="predict", peer=True),),
-        "Predicting in stock Keras": (stock, "predict"),
         "`features`": (ours, *features),
         "Features in tuned PyTorch": (partial(peer, "with_timm", job="features", peer=True),),
-        "Features in stock Keras": (stock, "features"),
     }
+    if bench.avx2:  # it computes in float32
+        makers["Predicting in stock Keras"] = (stock,)
     return ((title, make(*rest)) for title, (make, *rest) in makers.items() if only in title)
 
 

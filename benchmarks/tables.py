@@ -12,11 +12,11 @@ def markdown(rows):
 
 
 def parse(table):
-    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
+    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines() if "|" in line]
     return [dict(zip(lines[0], line, strict=True)) for line in lines[2:]]
 
 
-def rewrite(job, rows, keep_others, docs=ROOT / "docs"):
+def rewrite(job, rows, keep_others, docs=ROOT / "docs", caption=""):
     """Put `rows` in the job's table and return its page. A row is known by its first cell."""
     place = re.compile(rf"(?<=<!-- benchmark: {job} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     for page in sorted(docs.glob("*.md")):
@@ -24,7 +24,7 @@ def rewrite(job, rows, keep_others, docs=ROOT / "docs"):
         if found := place.search(text):
             kept = parse(found[0].strip()) if keep_others else []
             merged = {str(next(iter(row.values()))): row for row in [*kept, *rows]}
-            table = f"\n{markdown(merged.values())}\n"
+            table = f"\n{markdown(merged.values())}\n" + (caption and f"{caption}\n\n")
             page.write_text(text[: found.start()] + table + text[found.end() :], encoding="utf-8")
             return page
     return None

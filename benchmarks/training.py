@@ -11,18 +11,19 @@ from benchmarks.harness import link_sample
 
 NETWORKS = {  # data, input side, batch, steps in an epoch
     "lenet5": ("cifar10", 32, 128, 100),
-    "alexnet": ("imagenette", 227, 128, 5),
-    "nin": ("imagenette", 224, 64, 6),
-    "vgg11": ("imagenette", 224, 32, 3),
-    "googlenet": ("imagenette", 224, 32, 7),
-    "resnet50": ("imagenette", 224, 32, 4),
+    "alexnet": ("imagenette", 227, 128, 4),
+    "nin": ("imagenette", 224, 64, 5),
+    "vgg11": ("imagenette", 224, 16, 3),
+    "googlenet": ("imagenette", 224, 32, 5),
+    "resnet18": ("cifar10", 32, 64, 10),
+    "resnet50": ("imagenette", 224, 32, 3),
 }
 IN_KERAS = ("alexnet", "resnet50")
 RATE = 0.001
 PLAIN = ("muon_rate=0", "color_noise=0", "sizes=1")
 
 
-def measure(bench, network="all"):
+def measure(bench, network="all", peers="tuned,compiled,keras"):
     for name in NETWORKS if network == "all" else network.split(","):
         data, side, batch, steps = NETWORKS[name]
         folder, files = bench.folder(), sorted((bench.data / data / "train").glob("*/*"))
@@ -38,17 +39,17 @@ def measure(bench, network="all"):
         with (run / "history.csv").open() as file:
             ours = float(list(csv.DictReader(file))[-1]["images_per_second"])
 
-        speeds = {
-            "Stock Keras": name in IN_KERAS and bench.call("benchmarks.peers.stock_keras:train", **job).result
-        }
-        for title, compiled in (("Tuned PyTorch", False), ("Compiled", True)):
-            peer = bench.call("benchmarks.peers.pytorch:train", peer=True, epochs=2, compiled=compiled, **job)
-            speeds[title] = peer.result["speed"]
-        cells = {
-            title: f"{speed:,.1f} ({ours / speed:.2f}x)" if speed else "" for title, speed in speeds.items()
-        }
+        speeds = {}
+        for peer, title in (("tuned", "Tuned PyTorch"), ("compiled", "Compiled")):
+            if peer in peers:
+                more = {"steps": 2 * steps, "compiled": peer == "compiled"}
+                done = bench.call("benchmarks.peers.pytorch:train", peer=True, **job, **more)
+                speeds[title] = done.result["speed"]
+        if "keras" in peers and name in IN_KERAS:
+            speeds["Stock Keras"] = bench.call("benchmarks.peers.stock_keras:train", **job).result
+        cells = {title: f"{speed:,.1f} ({ours / speed:.2f}x)" for title, speed in speeds.items()}
         yield {
-            "Network": f"`{name}`",
+            "Network": f"`{name}`, {bench.arithmetic}",
             "Pixels, batch": f"{side}, {batch}",
             "kerasrepr": f"{ours:,.1f}",
             **cells,

@@ -9,7 +9,7 @@ BATCH = 20
 
 
 def with_timm(folder, job, tuned=True):
-    """Run "predict", "features" or "ten" (crops). Tuned: batch norm folded, bfloat16, channels last."""
+    """Run "predict", "features" or "ten" (crops). Tuned: batch norm folded, channels last, any bfloat16."""
     os.environ["HF_HUB_OFFLINE"] = "1"  # kerasrepr has fetched the same file, so do not wait for the Hub
     import timm
     import torch
@@ -21,7 +21,9 @@ def with_timm(folder, job, tuned=True):
     if tuned:
         from torch.fx.experimental.optimization import fuse
 
-        form = {"dtype": torch.bfloat16, "memory_format": torch.channels_last}
+        from benchmarks.peers.precision import fastest
+
+        form = {"dtype": fastest(), "memory_format": torch.channels_last}
         model = fuse(model, inplace=True).to(**form)
     bicubic = transforms.InterpolationMode.BICUBIC
     scale = [transforms.ToTensor(), transforms.Normalize(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)]
@@ -50,7 +52,7 @@ def save_stock_keras(file):
     keras.applications.ResNet50(weights=None).save_weights(file)
 
 
-def with_stock_keras(folder, job, weights):
+def with_stock_keras(folder, weights):
     """`keras.applications`, `image_dataset_from_directory` and a float32 `predict`."""
     import keras
 
@@ -58,7 +60,4 @@ def with_stock_keras(folder, job, weights):
     images = keras.utils.image_dataset_from_directory(
         folder, None, batch_size=BATCH, image_size=(224, 224), shuffle=False, crop_to_aspect_ratio=True
     ).map(keras.applications.resnet.preprocess_input)
-    if job == "features":
-        pooled = keras.Model(model.input, model.get_layer("avg_pool").output)
-        return np.savez("features.npz", features=pooled.predict(images, verbose=0))
     return model.predict(images, verbose=0).argsort()[:, :-6:-1].tolist()

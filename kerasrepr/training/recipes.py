@@ -76,7 +76,8 @@ def _dap_paper(job: Job, given: Mapping[str, Any]) -> Recipe:
 
 def _fast(job: Job, given: Mapping[str, Any]) -> Recipe:
     """Muon on the convolutions, under a short triangular schedule."""
-    most = 256 * job.devices.gpus or (128 if job.small or job.family == "alexnet" else 64)
+    large_batches = job.small or (job.family == "alexnet" and not job.pressed)
+    most = 256 * job.devices.gpus or (128 if large_batches else 64)
     batch = given.get("batch_size") or _batch(job, most * job.devices.cluster.workers)
     gain = math.sqrt(min(batch, 1024) / 128) * (0.1 if job.pretrained else 1)
     least_steps = 150 if job.pretrained else 600
@@ -101,6 +102,8 @@ def _hurried(recipe: Recipe, job: Job) -> Recipe:
     if job.family == "resnet":  # under batch norm, a short run needs long steps to leave its start behind
         boost = min(4.0, max(1.0, math.sqrt(6400 / recipe.steps(job.images))))
         recipe = replace(recipe, rate=boost * recipe.rate, muon_rate=boost * recipe.muon_rate)
+    if job.family == "alexnet" and recipe.epochs <= 4:  # too short to overfit
+        recipe = replace(recipe, muon_rate=2 * recipe.muon_rate, dropout=0.2, min_area=0.7)
     if job.family in ("alexnet", "resnet") and not job.devices.gpus:  # a GPU would compile for each size
         recipe = replace(recipe, sizes=_PRESSED_SIZES if job.pressed else (0.5, 0.5, 0.75, 1.0))
         if job.pressed and job.family == "resnet":

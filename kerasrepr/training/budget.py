@@ -2,26 +2,23 @@
 
 import logging
 import math
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.wording import duration
 from kerasrepr.errors import InputError
-from kerasrepr.inference import Predictor
-from kerasrepr.training import loop
+from kerasrepr.models.architecture import SMALL_BELOW
+from kerasrepr.training import timing
 from kerasrepr.training.folder import RunFolder
-from kerasrepr.training.preparation import Preparation
+from kerasrepr.training.preparation import Preparation, Request
 from kerasrepr.training.recipe import Recipe
-from kerasrepr.training.resizing import Form, phases
+from kerasrepr.training.resizing import LEAST_SIDE, Form, phases
 from kerasrepr.training.stage import Stage
 from kerasrepr.training.supervisor import report_steps
 from kerasrepr.training.task import Task
@@ -32,7 +29,7 @@ MOST_MINUTES = 365 * 24 * 60
 LEAST_STEPS = 20
 AMPLE_EPOCHS, AMPLE_IMAGES = 24, 1_000_000
 """A budget that allows more than either has no need of the savings that suit a short run."""
-TIMING_SHARE = 0.02
+TIMING_SHARE = 0.025
 """Of the budget, for timing steps, and half as much for timing the scoring."""
 TIMING_SECONDS = 60
 """The most that is spent on that."""
@@ -97,10 +94,33 @@ class Rehearsal(Task):
         self, title: str = "", validate: Callable[[], dict[str, float]] | None = None, **stage: Any
     ) -> None:
         whole: Stage = self.stage(**stage)
-        step_seconds, spent = loop.time_steps(whole, self.devices, self.precision, self.timing_seconds)
+        step_seconds, spent = timing.time_steps(whole, self.devices, self.precision, self.timing_seconds)
         share = whole.recipe.epochs / self.recipe.epochs
         self.stages.append(StageTimes(share, whole.images, whole.recipe.batch_size, step_seconds))
         self.stepping_seconds += spent
+
+
+def with_affordable_size(request: Request, images: ImageSet, budget: Budget) -> Request:
+    """Shrink the input of a new network if scoring alone would take over a third of the budget."""
+    settings, side = request.settings, request.settings.image_size
+    if (
+        side is None or settings.architecture == "lenet5"
+    ):  # weights bring their size, and LeNet-5 pads to its own
+        return request
+    # The small-image forms do more work for each pixel, so a network keeps its form.
+    least = max(side // 2, LEAST_SIDE if side < SMALL_BELOW else SMALL_BELOW)
+    splits = np.full(len(images), "train") if images.splits is None else images.splits
+    scored = np.sum(splits != "train") + ("val" not in splits) * np.sum(splits == "train") / 10
+    model, _ = request.build(images, settings.resolve_recipe(images, request.devices, request.changes))
+    per_image = timing.time_network(model, request.precision)
+    (share,) = request.devices.cluster.largest([scored * per_image / (60 * budget.minutes)])
+    if share <= 1 / 3 or side <= least:
+        return request
+    smaller = max(least, int(side * math.sqrt(0.25 / share)) // 8 * 8)
+    log.info(
+        f"At {side} pixels, scoring alone would take {share:.0%} of the time, so the model takes {smaller}."
+    )
+    return replace(request, settings=replace(settings, image_size=smaller))
 
 
 def fit_to_budget(prepared: Preparation, budget: Budget, folder: RunFolder) -> Preparation:
@@ -123,8 +143,10 @@ def _fitted(prepared: Preparation, budget: Budget, folder: RunFolder, pressed: b
         model = request.method.train(rehearsal)
     # The run will compile, and do a method's work between its stages, as the rehearsal did.
     setup = time.monotonic() - began - rehearsal.stepping_seconds
-    scoring_setup, per_image = _time_scoring(model, training, request.precision, budget.timing_seconds / 2)
-    saving = _time_saving(model)
+    scoring_setup, per_image = timing.time_scoring(
+        model, training, request.precision, budget.timing_seconds / 2
+    )
+    saving = timing.time_saving(model)
     prepared = prepared.with_recipe(prepared.recipe)
 
     scoring = 2 * scoring_setup + rehearsal.scored * per_image  # validation is compiled too
@@ -159,35 +181,6 @@ def _longest(seconds: Callable[[float], float], least: float, left: float) -> fl
         middle = (low + high) / 2
         low, high = (middle, high) if seconds(middle) <= left else (low, middle)
     return float(f"{low:.3g}")
-
-
-def _time_scoring(
-    model: keras.Model, images: ImageSet, precision: str, seconds: float
-) -> tuple[float, float]:
-    """Return the seconds that scoring takes to start, and then for each image, from its file."""
-
-    def score(count: int) -> float:
-        began = time.monotonic()
-        predictor(images.take(np.random.default_rng(count).integers(len(images), size=count)))
-        return time.monotonic() - began
-
-    began = time.monotonic()
-    predictor = Predictor(model, "center", precision)
-    size = predictor.batch_size
-    score(size)
-    first = time.monotonic() - began
-    count, spent = size, score(size)
-    if (batches := int(seconds / spent)) > 1:
-        count, spent = batches * size, score(batches * size)
-    return first - size * spent / count, spent / count
-
-
-def _time_saving(model: keras.Model) -> float:
-    """Return the seconds that writing the model takes. A checkpoint is larger, but quicker for its size."""
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.monotonic()
-        model.save(Path(folder, "model.keras"))
-        return time.monotonic() - began
 
 
 @contextmanager

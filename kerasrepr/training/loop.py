@@ -1,7 +1,6 @@
 """The one training loop: Keras's `fit`, over batches that depend only on the seed and the step."""
 
 import math
-import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,12 +27,12 @@ from kerasrepr.training.forecast import Forecast
 from kerasrepr.training.objective import compile_model, make_optimizer, prepared
 from kerasrepr.training.optimizer import Momentum
 from kerasrepr.training.recipe import Recipe
-from kerasrepr.training.resizing import Form, in_form, phases, silence_late_blocks
+from kerasrepr.training.resizing import in_form, phases, silence_late_blocks
 from kerasrepr.training.stage import Stage
 from kerasrepr.training.supervisor import Supervisor, Watch
 
 
-class _BatchFailed(Exception):
+class BatchFailed(Exception):
     """A batch could not be made, so the model is as the last whole step left it."""
 
     def __init__(self, error: Exception) -> None:
@@ -87,7 +86,7 @@ def run(stage: Stage, devices: Devices, precision: str, watch: Watch) -> list[di
     It comes back in float32, uncompiled and with nothing frozen.
     """
     model, recipe = stage.model, stage.recipe
-    with _ready(stage, devices, precision) as optimizer:
+    with ready(stage, devices, precision) as optimizer:
         # Unlike a `.keras` file, this flat list includes the state of the dropout layers.
         state = [*model.variables, *optimizer.variables]
         saved = watch.checkpoint
@@ -108,8 +107,8 @@ def run(stage: Stage, devices: Devices, precision: str, watch: Watch) -> list[di
                 compile_model(twin, stage, optimizer, devices.compiles)
                 supervisor.current = steps
                 try:
-                    _take_steps(twin, stage, steps, devices, supervisor)
-                except _BatchFailed as failure:
+                    take_steps(twin, stage, steps, devices, supervisor)
+                except BatchFailed as failure:
                     supervisor.save_last_step()
                     raise failure.error from None
         if isinstance(inner := getattr(optimizer, "inner_optimizer", optimizer), Momentum):
@@ -117,50 +116,8 @@ def run(stage: Stage, devices: Devices, precision: str, watch: Watch) -> list[di
     return position.history
 
 
-def time_steps(
-    stage: Stage, devices: Devices, precision: str, seconds: float
-) -> tuple[dict[Form, float], float]:
-    """Take real steps in each of a stage's forms, for about `seconds` in all. They change the model.
-
-    Return the time of a step in each form, and of all the steps together, without their compilation.
-    """
-    parts, found, spent = list(phases(stage.recipe, stage.steps)), {}, 0.0
-    with _ready(stage, devices, precision) as optimizer:
-        for form, steps in parts:
-            twin = in_form(stage.model, form)
-            compile_model(twin, stage, optimizer, devices.compiles)
-            count, wanted = 0, 2
-            while wanted > 2 * count:  # a second call of `fit` is not compiled again
-                count, stopwatch = wanted, _Stopwatch()
-                try:
-                    _take_steps(twin, stage, range(count), devices, stopwatch)
-                except _BatchFailed as failure:
-                    raise failure.error from None
-                (found[form],) = devices.cluster.largest([stopwatch.seconds / (count - 1)])
-                spent += count * found[form]
-                wanted = int(seconds * len(steps) / stage.steps / found[form])
-    return found, spent
-
-
-class _Stopwatch(keras.callbacks.Callback):
-    """Times all the steps of a call but the first."""
-
-    done, seconds = 0, 0.0
-
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        if batch == 1:
-            self.seconds = -self._now()
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self.seconds += self._now()
-
-    def _now(self) -> float:
-        float(self.model.get_metrics_result()["loss"])  # waits for the device
-        return time.perf_counter()
-
-
 @contextmanager
-def _ready(stage: Stage, devices: Devices, precision: str) -> Iterator[keras.Optimizer]:
+def ready(stage: Stage, devices: Devices, precision: str) -> Iterator[keras.Optimizer]:
     """Check that a stage can run, set its model up while the block lasts, and yield its optimizer."""
     recipe = stage.recipe
     if recipe.batch_size % devices.replicas:
@@ -176,7 +133,7 @@ def _ready(stage: Stage, devices: Devices, precision: str) -> Iterator[keras.Opt
         yield make_optimizer(stage, precision)
 
 
-def _take_steps(
+def take_steps(
     model: keras.Model, stage: Stage, steps: range, devices: Devices, callback: keras.callbacks.Callback
 ) -> None:
     shape, share = model.inputs[0].shape[1:3], devices.cluster.share
@@ -199,7 +156,7 @@ def _take_steps(
             model.fit(data, shuffle=False, verbose=0, callbacks=[callback])
     except Exception as error:
         if data.error:
-            raise _BatchFailed(data.error) from None
+            raise BatchFailed(data.error) from None
         if isinstance(error, MemoryError) or "resourceexhausted" in repr(error).lower().replace("_", ""):
             raise _too_large(stage.recipe) from error
         raise

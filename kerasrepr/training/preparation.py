@@ -20,6 +20,7 @@ from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.material import Material
 from kerasrepr.training.method import Method
 from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.resizing import LEAST_SIDE
 from kerasrepr.training.settings import Settings
 from kerasrepr.training.target import Target
 from kerasrepr.training.task import Task
@@ -50,9 +51,10 @@ class Request:
     def recipe(self, training: ImageSet, epochs: float | None = None, pressed: bool = False) -> Recipe:
         """Return the recipe for these training images, of its own length or another. See `Job.pressed`."""
         changes = self.changes if epochs is None else {**self.changes, "epochs": epochs}
-        if not self.settings.method:
-            return self.settings.resolve_recipe(training, self.devices, changes, pressed)
-        recipe = replace(self.settings.resolve_recipe(training, self.devices, changes), sizes=())
+        plain = not self.settings.method
+        recipe = self.settings.resolve_recipe(training, self.devices, changes, pressed and plain)
+        if not plain or self.settings.image_size == LEAST_SIDE:
+            recipe = replace(recipe, sizes=())
         return self.method.adapt(recipe, training, self.devices.replicas).changed(changes)
 
     def build(self, images: ImageSet, recipe: Recipe) -> tuple[keras.Model, tuple[str, ...]]:

@@ -18,7 +18,7 @@ from kerasrepr.inference.reading import Reader
 from kerasrepr.models import get_architecture, model_info
 from kerasrepr.models.precision import choose_precision
 from kerasrepr.scoring import Predictions, rank, score
-from kerasrepr.training.budget import Budget, fit_to_budget
+from kerasrepr.training.budget import Budget, fit_to_budget, with_affordable_size
 from kerasrepr.training.devices import join_devices
 from kerasrepr.training.folder import Run, RunFolder
 from kerasrepr.training.material import Material
@@ -72,7 +72,7 @@ def train(
         target: For adaptation and data distillation, unlabelled images.
         minutes: Fit the run to this much time, scoring included.
         image_size: The side of the model's input. By default 16, 32 or 64 for images of about that size, and
-            otherwise the architecture's published size.
+            otherwise the architecture's published size. Few `minutes` can make it smaller.
         pixel_range: The values of black and white in images of over 8 bits, or "each" to scale every image
             by itself. By default, found from the training images.
         per_class: Train on only this many images of each class, drawn by `seed`.
@@ -110,6 +110,8 @@ def train(
 
     with folder.claim(), hardware.cluster.connected():
         stored = folder.stored(resume)
+        if budget and not stored and image_size is None:
+            request = with_affordable_size(request, data.images, budget)
         prepared = prepare(request, data, folder, stored)
         if budget and not stored:
             prepared = fit_to_budget(prepared, budget, folder)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 from kerasrepr import InputError, load_model, train
 from kerasrepr.models import ResNet20
-from kerasrepr.training import Recipe, Stopped, budget, loop
+from kerasrepr.training import Recipe, Stopped, budget, loop, timing
 from kerasrepr.training.forecast import Forecast
 from kerasrepr.training.resizing import Form, in_form, phases
 from kerasrepr.training.supervisor import Supervisor
@@ -25,9 +26,10 @@ def machine(monkeypatch):
         return {form: machine.step * form.size**2 for form, _ in phases(stage.recipe, stage.steps)}, 0.0
 
     monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: 100.0))
-    monkeypatch.setattr(budget, "_time_scoring", lambda *_: (0.0, 1.0))
-    monkeypatch.setattr(budget, "_time_saving", lambda _: 5.0)
-    monkeypatch.setattr(loop, "time_steps", time_steps)
+    monkeypatch.setattr(timing, "time_scoring", lambda *_: (0.0, 1.0))
+    monkeypatch.setattr(timing, "time_network", lambda *_: 1.0)
+    monkeypatch.setattr(timing, "time_saving", lambda _: 5.0)
+    monkeypatch.setattr(timing, "time_steps", time_steps)
     return machine
 
 
@@ -69,6 +71,15 @@ def test_only_a_tight_budget_leaves_out_blocks(machine, colours, tmp_path, monke
     (recipe,) = stopped.value.args
     assert (recipe.shallow > 0, bool(recipe.sizes)) == (shallow, shallow)
     assert machine.rehearsed[-1].sizes == recipe.sizes
+
+
+def test_a_model_that_would_be_slow_to_score_takes_smaller_images(machine, colours, tmp_path, monkeypatch):
+    monkeypatch.setattr(timing, "time_network", lambda *_: 16.0)  # for about seven images, in five minutes
+    monkeypatch.setattr(loop, "run", lambda stage, *_: sys.exit(stage.model.input_shape[1]))
+    for image_size, expected in ((None, 24), (32, 32)):
+        with pytest.raises(SystemExit) as stopped:
+            train("alexnet", colours, tmp_path, minutes=5, image_size=image_size, started=100.0)
+        assert stopped.value.code == expected
 
 
 def test_too_few_minutes_are_refused_with_a_number_that_is_enough(machine, colours, tmp_path):

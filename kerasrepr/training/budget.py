@@ -101,7 +101,7 @@ class Rehearsal(Task):
 
 
 def with_affordable_size(request: Request, images: ImageSet, budget: Budget) -> Request:
-    """Shrink the input of a new network if scoring alone would take over a third of the budget."""
+    """Shrink the input of a new network if scoring alone would take over a fifth of the budget."""
     settings, side = request.settings, request.settings.image_size
     if (
         side is None or settings.architecture == "lenet5"
@@ -114,9 +114,9 @@ def with_affordable_size(request: Request, images: ImageSet, budget: Budget) -> 
     model, _ = request.build(images, settings.resolve_recipe(images, request.devices, request.changes))
     per_image = timing.time_network(model, request.precision)
     (share,) = request.devices.cluster.largest([scored * per_image / (60 * budget.minutes)])
-    if share <= 1 / 3 or side <= least:
+    if share <= 0.2 or side <= least:
         return request
-    smaller = max(least, int(side * math.sqrt(0.25 / share)) // 8 * 8)
+    smaller = max(least, 8 * round(side * math.sqrt(0.15 / share) / 8))
     log.info(
         f"At {side} pixels, scoring alone would take {share:.0%} of the time, so the model takes {smaller}."
     )

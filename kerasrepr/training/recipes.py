@@ -10,7 +10,6 @@ from kerasrepr.training.devices import Devices, choose_devices
 from kerasrepr.training.recipe import Recipe
 
 MANY_IMAGES = 5000
-_PRESSED_SIZES = (0.5,) * 7 + (0.75,) * 2 + (1.0,)
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ def _hurried(recipe: Recipe, job: Job) -> Recipe:
     if job.family == "alexnet" and recipe.epochs <= 4:  # too short to overfit
         recipe = replace(recipe, muon_rate=2 * recipe.muon_rate, dropout=0.2, min_area=0.7)
     if job.family in ("alexnet", "resnet") and not job.devices.gpus:  # a GPU would compile for each size
-        recipe = replace(recipe, sizes=_PRESSED_SIZES if job.pressed else (0.5, 0.5, 0.75, 1.0))
+        recipe = replace(recipe, sizes=(0.5, 0.5, 0.75, 1.0))
         if job.pressed and job.family == "resnet":
             recipe = replace(recipe, shallow=0.95)
     if recipe.epochs <= 1:  # no image is seen twice

@@ -27,7 +27,7 @@ def machine(monkeypatch):
 
     monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: 100.0))
     monkeypatch.setattr(timing, "time_scoring", lambda *_: (0.0, 1.0))
-    monkeypatch.setattr(timing, "time_network", lambda *_: 1.0)
+    monkeypatch.setattr(timing, "time_network", lambda *_: 0.1)
     monkeypatch.setattr(timing, "time_saving", lambda _: 5.0)
     monkeypatch.setattr(timing, "time_steps", time_steps)
     return machine
@@ -74,7 +74,7 @@ def test_only_a_tight_budget_leaves_out_blocks(machine, colours, tmp_path, monke
 
 
 def test_a_model_that_would_be_slow_to_score_takes_smaller_images(machine, colours, tmp_path, monkeypatch):
-    monkeypatch.setattr(timing, "time_network", lambda *_: 16.0)  # for about seven images, in five minutes
+    monkeypatch.setattr(timing, "time_network", lambda *_: 11.0)  # for about seven images, in five minutes
     monkeypatch.setattr(loop, "run", lambda stage, *_: sys.exit(stage.model.input_shape[1]))
     for image_size, expected in ((None, 24), (32, 32)):
         with pytest.raises(SystemExit) as stopped:

@@ -36,6 +36,7 @@ RECIPES = ("fast", "paper", "small", "dap-paper")
 def command(name: str, source: Source, training: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Train an architecture, such as alexnet or resnet18."""
     from kerasrepr.training import train
+    from kerasrepr.training.resuming import UnreadSource
 
     from .console import print_json, print_table
 
@@ -46,7 +47,9 @@ def command(name: str, source: Source, training: dict[str, Any], as_json: bool, 
             err=True,
         )
     started = click.get_current_context().meta["started"]
-    run = train(name, source.load(), started=started, **options, **training)
+    run = train(
+        name, UnreadSource(source.data or "digits", source.load), started=started, **options, **training
+    )
     if as_json:
         print_json({"folder": str(run.folder), **run.record})
         return

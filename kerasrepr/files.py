@@ -111,6 +111,11 @@ def write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[Any]
         writer.writerows(map(_as_text, row) for row in rows)
 
 
+def as_written(text: str) -> str:
+    """Return text as it reads back from a cell that `write_csv` wrote."""
+    return str(_as_text(text)).encode(errors=_ODD_BYTES).decode()
+
+
 def _as_text(cell: Any) -> Any:
     risky = isinstance(cell, str) and cell.startswith(_FORMULA) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if risky else cell

@@ -1,6 +1,6 @@
 """What a model knows about its input and its classes. It travels inside the `.keras` file."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kerasrepr.errors import InputError, unknown
@@ -66,6 +66,8 @@ class ModelInfo:
         precision: What "auto" means for this model. It is "float32" for a study's, which was scored in
             that, and for someone's own, which may not tolerate less.
         pixel_range: How deep images become 8-bit. With None, each is scaled by itself.
+        trained_on: Six bytes of the hash of each file that trained the model, its weights or its teacher,
+            in Base64. `records.seen` reads and writes it.
     """
 
     rule: ResizeRule
@@ -80,6 +82,7 @@ class ModelInfo:
     merged: tuple[tuple[str, str], ...] = ()
     precision: str = "auto"
     pixel_range: PixelRange | None = None
+    trained_on: str = field(default="", repr=False)
 
     def to_config(self) -> dict[str, Any]:
         return asdict(self)
@@ -87,7 +90,7 @@ class ModelInfo:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "ModelInfo":
         rule = ResizeRule(**{**config["rule"], "crop": tuple(config["rule"]["crop"])})
-        names = {field: tuple(config[field]) for field in ("class_names", "synsets")}
-        pairs = {field: tuple(map(tuple, config.get(field, ()))) for field in ("options", "merged")}
+        names = {name: tuple(config[name]) for name in ("class_names", "synsets")}
+        pairs = {name: tuple(map(tuple, config.get(name, ()))) for name in ("options", "merged")}
         pixel_range = tuple(config.get("pixel_range") or ()) or None
         return cls(**{**config, "rule": rule, "pixel_range": pixel_range, **pairs, **names})

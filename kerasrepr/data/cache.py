@@ -2,6 +2,8 @@
 
 import logging
 import threading
+from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -79,6 +81,8 @@ class PixelCache:
         """Shrink a decoded image, keep it if there is room, and return it. With its `file`, on disk too."""
         image = resize(image, kept_shape(image.shape, self.rule, self.zoom), self.rule.interpolation)
         if self._shelf and worth_keeping(file):
+            with self._lock:
+                _announce_once(self._shelf.path)
             self._shelf.put(digest(file), {"pixels": image})
         return self._keep(index, image)
 
@@ -88,6 +92,14 @@ class PixelCache:
                 self._kept[index] = image
                 self._room -= image.nbytes
         return image
+
+
+@cache
+def _announce_once(shelf: Path) -> None:
+    log.info(
+        f"Copying the images into the cache, {shelf.parent}. `kerasrepr cache --clear` deletes them, and "
+        "KERASREPR_CACHE=off keeps them out."
+    )
 
 
 def kept_shape(shape: tuple[int, ...], rule: ResizeRule, zoom: float) -> tuple[int, int]:

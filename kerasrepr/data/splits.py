@@ -34,12 +34,17 @@ class Division:
     notes: tuple[str, ...]
 
 
-def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = False) -> Division:
+def divide(
+    images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = False, seen: np.ndarray | None = None
+) -> Division:
     """Use the source's splits, and hold out a tenth of the training images of each class that `val` lacks.
 
     A supplied test split loses only its unreadable images, and a publisher's `val` gains none, so scores
     stay comparable with others'.
     Without an audit, file names stand in for content: only groups and namesakes are kept together.
+
+    `seen` marks the images that trained the weights or the teacher. They, their copies and their groups may
+    be trained on, and are never held out.
     """
     supplied = texts(["train"]).repeat(len(images)) if images.splits is None else images.splits
     train, val, test = (supplied == split for split in SPLITS)
@@ -66,6 +71,9 @@ def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = Fal
     leave_out(f"in training, with {tie} in test", train & np.isin(clusters, clusters[test]))
     leave_out(f"in validation, with {tie} in test", val & np.isin(clusters, clusters[test]))
     leave_out(f"in training, with {tie} in validation", train & np.isin(clusters, clusters[val]))
+    spent = np.zeros(len(images), bool) if seen is None else np.isin(clusters, clusters[seen])
+    for split, chosen in (("validation", val), ("test", test)):
+        leave_out(f"in {split}, but known to the weights or teacher", chosen & spent)
     notes = [f"Left out {count(len(indices))}: {reason}." for reason, indices in left_out.items()]
     if lost := sorted({*_absent(images, train)} - {*_absent(images, supplied == "train")}):
         raise InputError(
@@ -77,12 +85,18 @@ def divide(images: ImageSet, audit: Audit | None, *, skip_unreadable: bool = Fal
     lacking = ~np.isin(images.labels[rows], images.labels[val])
     is_published = images.declared_classes and val.any()
     if lacking.any() and not is_published:
-        draws = _draws(images, audit, clusters)
+        draws = np.where(spent, 1, _draws(images, audit, clusters))
         held = rows[hold_out(images.labels[rows], clusters[rows], draws[rows], lacking)]
+        held = held[~spent[held]]
         if len(held):
             why = f", which had no image of {some(_gained(images, val, held))}" if val.any() else ""
             notes.append(f"Held out {count(len(held))} of {len(rows):,} for validation{why}.")
         train[held], val[held] = False, True
+    if not val.any() and spent.any():
+        raise InputError(
+            f"Every image of {images.name} that could be held out trained the weights or teacher, or has a "
+            "copy or a group that did, so no score would be honest. Add new images, or use another model."
+        )
     if not val.any():
         raise InputError(
             f"{images.name} is too small to hold out validation images: "

@@ -13,12 +13,11 @@ import numpy as np
 
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.decode import decode
-from kerasrepr.data.imageset import SPLITS
+from kerasrepr.data.imageset import SPLITS, digest
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.classes import model_labels
 from kerasrepr.evaluation.ensemble import Ensemble
-from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.evaluation.prototypes import EMBEDDING, is_embedding_model
 from kerasrepr.evaluation.results import ENSEMBLE, Evaluation, SupportUsed, require_unused, write_results
 from kerasrepr.evaluation.retrieval import SHOTS, WAYS, score_embeddings
@@ -29,6 +28,7 @@ from kerasrepr.inference.predictor import EmbeddingPredictor, Predictor, Views, 
 from kerasrepr.inference.reading import Reader
 from kerasrepr.info import ModelInfo
 from kerasrepr.models import load_model
+from kerasrepr.records.seen import SeenImages
 from kerasrepr.scoring import paired_difference, rank
 
 log = logging.getLogger(__name__)
@@ -172,7 +172,7 @@ def _evaluate(
         predictor, dimensions = _predictor(model, crops, precision)
         members.append((name, info, dimensions))
         predictors.append(predictor)
-        training_sets.append(TrainingSet(source, info))
+        training_sets.append(SeenImages.by(source, info))
     images = replace(images, pixel_range=predictors[0].info.pixel_range)
     total, embeds = len(images), any(dimensions for _, _, dimensions in members)
     images, clusters = set_apart(images, few.support) if embeds else (images, np.arange(total))
@@ -184,7 +184,8 @@ def _evaluate(
         tallies.append(_Tally(ENSEMBLE, mean.info, images))
 
     def prepare(index: int, data: bytes, image: np.ndarray) -> tuple[int, list[Views]]:
-        seen = [training.holds(images.paths[index], data) for training in training_sets]
+        key = digest(data) if any(training.keys for training in training_sets) else ""
+        seen = [training.holds(images.paths[index], key) for training in training_sets]
         for tally, flag in zip(tallies, [*seen, any(seen)], strict=False):  # the last is the ensemble's
             tally.trained_on[index] = flag
         pictures = {images.pixel_range: image}
@@ -210,10 +211,11 @@ def _evaluate(
         return Evaluation(tally.name, tally.info, scored, split, crops, precision, **own)
 
     first, *others = results = list(map(finish, tallies))
-    for result in results[: len(models)]:
+    for result, training in zip(results, training_sets, strict=False):
         if seen := int(result.trained_on.sum()):
             log.warning(
                 f"{seen:,} of the {count(len(scored))} trained {result.model}, so its score is too high."
+                + training.remark(scored.paths)
             )
     others = [
         replace(one, versus_first=paired_difference(one.predictions, first.predictions)) for one in others

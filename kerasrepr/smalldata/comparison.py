@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +12,10 @@ import numpy as np
 
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.errors import InputError, unknown
-from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.files import StrPath, claim, read_record, write_csv, write_json
 from kerasrepr.models import load_model, model_info
 from kerasrepr.models.heads import HEADS
+from kerasrepr.records.seen import SeenImages
 from kerasrepr.reports.comparison import plot_comparison
 from kerasrepr.scoring import seed_interval
 from kerasrepr.scoring.predictions import groups_per_class
@@ -26,6 +27,7 @@ from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.material import Material
 from kerasrepr.training.method import get_method
 from kerasrepr.training.recipes import RECIPES
+from kerasrepr.training.resuming import StoredRun
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +150,7 @@ def compare(
     folder = Path("runs", f"compare-{name.lower()}") if out is None else Path(out)
 
     if teacher := next((given["teacher"] for given in own.values() if "teacher" in given), None):
-        material.unscored = TrainingSet(teacher, model_info(load_model(teacher)))
+        material.unscored = SeenImages.by(teacher, model_info(load_model(teacher)))
     # The largest subset goes first, so that one which is too large is refused before any training.
     jobs = [
         _Job(*choice, size, seed)
@@ -158,7 +160,11 @@ def compare(
         _require_same_options(folder, shared)
         done = _train(name, material, folder, jobs, {method: shared | given for method, given in own.items()})
         if others is None:
-            scored = material.images.take(material.splits(jobs[0].per_class, jobs[0].seed)[split])
+            if any(split not in record["results"] for record in done.values()):
+                raise InputError(
+                    f"Every {split} image trained the weights or teacher. Give others as --test."
+                )
+            scored = StoredRun(folder / str(jobs[0]), done[jobs[0]]).held_out(material, split)
             scores = {job: record["results"][split]["balanced_accuracy"] for job, record in done.items()}
         else:
             each, scored = outside.score_runs([folder / str(job) for job in jobs], others)
@@ -174,7 +180,7 @@ def compare(
                 rows.append(_row(variant, done[runs[variant][0]], found[variant], baseline, groups))
         if methods:
             rows.sort(key=lambda row: (row.training_images, row.variant != first, -row.mean))
-        images = len(scored) if others else done[jobs[0]]["data"]["images"][split]
+        images = len(scored) if others else done[jobs[0]]["results"][split]["images"]
         comparison = Comparison(folder, split, images, tuple(rows))
         _write(comparison)
     return comparison
@@ -188,7 +194,13 @@ def _train(
     Stored runs go first, so that those added to them get the same splits and recipe, whatever the release.
     """
     done: dict[_Job, dict[str, Any]] = {}
-    for job in sorted(jobs, key=lambda job: not (folder / str(job) / "history.csv").exists()):
+    stored = [job for job in jobs if RunFolder(folder / str(job)).stored(resume=True)]
+
+    @cache
+    def images_of(job: _Job) -> Material:
+        return StoredRun(folder / str(job), done[job]).data(material)
+
+    for job in sorted(jobs, key=lambda job: job not in stored):
         log.info(f"Run {len(done) + 1} of {len(jobs)}: {job}.")
         # Methods train at one image size, so their baseline must too.
         given: dict[str, Any] = {"sizes": ()} | options[job.method] | job._asdict()
@@ -197,24 +209,28 @@ def _train(
             given["pixel_range"] = record.get("pixel_range") or "each"
             if other.recipe == job.recipe and other.method == job.method:
                 given |= record["recipe"]
+        # A run on all the training images also gives those of any other size and seed.
+        models = [other for other in stored if other in peers] or [one for one in stored if not one.per_class]
+        data = images_of(models[0]) if models and job not in stored else material
         try:
-            run = train(name, material, folder / str(job), resume=True, **given)
+            run = train(name, data, folder / str(job), resume=True, **given)
         except Stopped as stop:
             stop.args = (
                 f"Stopped and saved in run {len(done) + 1} of {len(jobs)}. The same command continues.",
             )
             raise
         RunFolder(run.folder).drop_checkpoints()
-        if not peers:
-            splits = RunFolder(run.folder).resumed_splits(run.record, material)
-            material.pinned[job.per_class, job.seed] = splits or {}
-        if any(record["data"]["images"] != run.record["data"]["images"] for record in peers.values()):
+        if any(_scored(record) != _scored(run.record) for record in peers.values()):
             raise InputError(
-                f"The run {job} is not scored on the same images as the others in {folder}, as when a "
-                "teacher that is added later has trained on some. Compare them all in a new --out."
+                f"The run {job} is not scored on the same images as the others in {folder}, as when some are "
+                "lost, or a teacher that is added later has trained on some. Compare them all in a new --out."
             )
         done[job] = run.record
     return done
+
+
+def _scored(record: dict[str, Any]) -> dict[str, int]:
+    return {split: scores["images"] for split, scores in record["results"].items()}
 
 
 def _require_same_options(folder: Path, training: dict[str, Any]) -> None:
@@ -222,7 +238,10 @@ def _require_same_options(folder: Path, training: dict[str, Any]) -> None:
     path = folder / "options.json"
     options = {name: str(value) for name, value in training.items() if name not in _FREE_OPTIONS}
     if path.exists() and any(folder.glob("*/history.csv")):
-        if (stored := read_record(path, FORMAT_VERSION)["options"]) != options:
+        stored = read_record(path, FORMAT_VERSION)["options"]
+        if "weights" in stored and "weights" in options:  # each run knows its own, however they are spelled
+            options["weights"] = stored["weights"]
+        if stored != options:
             began = ", ".join(f"{name}={value}" for name, value in stored.items()) or "the defaults"
             raise InputError(
                 f"The runs in {folder} were trained with {began}. Give the same, or change --out."

@@ -1,34 +1,29 @@
 """The run folder."""
 
-import csv
 import errno
 import json
 import logging
 import platform
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
 import kerasrepr
-from kerasrepr.data.imageset import SPLITS
 from kerasrepr.data.pixel_range import parse_pixel_range
 from kerasrepr.errors import InputError
 from kerasrepr.files import atomic, claim, read_record, write_csv, write_json
 from kerasrepr.info import PixelRange
 from kerasrepr.models.loading import MODEL_FILE
+from kerasrepr.records.split import SPLIT_FILE, Row, write_split
 from kerasrepr.reports.curves import plot_curves
-from kerasrepr.training.material import Material
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.settings import Settings
-from kerasrepr.training.target import Target
 from kerasrepr.training.tensorboard import scalar_logger
 
 log = logging.getLogger(__name__)
@@ -82,7 +77,7 @@ class RunFolder:
 
     def stored(self, resume: bool) -> dict[str, Any] | None:
         """Return the record of the run to continue, or None if there is nothing here to lose."""
-        present = {name for name in (*_RESULTS, "split.csv", "run.json") if (self.path / name).exists()}
+        present = {name for name in (*_RESULTS, SPLIT_FILE, "run.json") if (self.path / name).exists()}
         present |= {"checkpoint.npz" for _ in self.path.glob("checkpoint-*.npz")}  # a later stage's
         if not present:
             return None
@@ -119,40 +114,6 @@ class RunFolder:
             self._require_same({"pixel_range": began or "each"}, {"pixel_range": given or "each"})
         return began
 
-    def resumed_splits(self, stored: Mapping[str, Any], data: Material) -> dict[str, np.ndarray] | None:
-        """Refuse other images, and return the splits that the run began with, if it lists their digests.
-
-        Dividing the images again need not give them: which count as copies can change with a release.
-        """
-        if not data.matches(stored["data"]["fingerprint"]):
-            raise InputError(
-                f"The images or labels differ from those that the run in {self.path} began with "
-                f"({stored['data']['source']}; see its split.csv). Give the same --data, or change --out."
-            )
-        if not data.digests[0] or not (table := self.path / "split.csv").exists():
-            return None
-        names, rows_of = list(map(_letters, data.images.class_names)), defaultdict(list)
-        for row in reversed(range(len(data.images))):
-            rows_of[data.digests[row], names[data.images.labels[row]]].append(row)
-        splits: dict[str, list[int]] = {split: [] for split in SPLITS}
-        with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-            try:
-                for line in (line for line in csv.DictReader(file) if line["split"] != "target"):
-                    splits[line["split"]].append(rows_of[line["digest"], _letters(line["label"])].pop())
-            except (LookupError, AttributeError, csv.Error):
-                splits = {}
-        if {split: len(rows) for split, rows in splits.items()} != stored["data"]["images"]:
-            raise InputError(f"{table} is damaged. Restore it, or move it away to divide the images again.")
-        return {split: np.array(rows, int) for split, rows in splits.items()}
-
-    def require_same_inputs(self, stored: Mapping[str, Any], record: Mapping[str, Any]) -> None:
-        for name in ("teacher", "target"):
-            if name in record and stored[name]["fingerprint"] != record[name]["fingerprint"]:
-                raise InputError(
-                    f"The {name} differs from the one that the run in {self.path} began with "
-                    f"({stored[name]['source']}). Give the same --{name}, or change --out."
-                )
-
     def _require_same(self, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         for name, value in given.items():
             if stored.get(name) != value:
@@ -175,18 +136,9 @@ class RunFolder:
         write_json(self._record, whole)
         return read_record(self._record, FORMAT_VERSION)
 
-    def write_split(self, data: Material, splits: Mapping[str, np.ndarray], target: Target | None) -> None:
-        images = data.images
-        rows: Iterable[tuple[str, ...]] = (
-            (images.paths[row], images.class_names[images.labels[row]], split, data.digests[row])
-            for split, chosen in splits.items()
-            for row in chosen.tolist()
-        )
-        if target:
-            files = zip(target.pixels.images.paths[target.rows], target.digests, strict=True)
-            rows = chain(rows, ((path, "", "target", digest) for path, digest in files))
+    def write_split(self, rows: Iterable[Row]) -> None:
         if self.writes:
-            write_csv(self.path / "split.csv", ("path", "label", "split", "digest"), rows)
+            write_split(self.path, rows)
 
     def report(self, history: list[dict[str, float]]) -> None:
         """Record a new row of history. The plot, which is slow to draw, follows now and then."""
@@ -225,8 +177,3 @@ class RunFolder:
         if self.writes:
             with atomic(self.path / MODEL_FILE) as staged:
                 model.save(staged)
-
-
-def _letters(label: str) -> str:
-    """Return a label as it compares with its cell, which `write_csv` may have quoted or escaped."""
-    return label.encode(errors="backslashreplace").decode().lstrip("'")

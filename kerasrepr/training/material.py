@@ -8,14 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from kerasrepr.data import ImageSet, dicom
-from kerasrepr.data.audit import AUDIT_LIMIT, audit, fingerprint
+from kerasrepr.data import ImageSet
+from kerasrepr.data.audit import AUDIT_LIMIT, Audit, audit, fingerprint
 from kerasrepr.data.cache import PixelCache, kept_shape
-from kerasrepr.data.parallel import threaded_map
-from kerasrepr.data.splits import divide, per_class
+from kerasrepr.data.imageset import SPLITS
+from kerasrepr.data.splits import Division, divide, per_class
 from kerasrepr.errors import InputError
-from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.info import PixelRange, ResizeRule
+from kerasrepr.records.finding import file_digests
+from kerasrepr.records.seen import SeenImages
 
 log = logging.getLogger(__name__)
 
@@ -25,18 +26,17 @@ class Material:
 
     Attributes:
         pixels: The decoded images.
-        division: Which images train, validate and test.
         digests: A hash of each file, or "" where the set is too large to audit.
         fingerprint: Changes when a file, label, group or split does.
-        pinned: Splits that are already decided, by images per class and seed.
         unscored: Images that no run is scored on, such as those that trained a teacher which some runs have.
     """
 
     def __init__(self, images: ImageSet, skip_unreadable: bool = False) -> None:
         self.images, self.skip_unreadable = images, skip_unreadable
-        self.pinned: dict[tuple[int | None, int], dict[str, np.ndarray]] = {}
-        self.unscored: TrainingSet | None = None
+        self.unscored = SeenImages()
         self._prepared_for: tuple[ResizeRule, float] | None = None
+        self._audit: Audit | None = None
+        self._divisions: dict[SeenImages, Division] = {}
 
     @cached_property
     def _sample_shapes(self) -> list[tuple[int, ...]]:
@@ -51,33 +51,38 @@ class Material:
         """The median shorter side, from a sample of the images."""
         return float(np.median([min(shape) for shape in self._sample_shapes] or [0]))
 
+    @cached_property
+    def file_digests(self) -> np.ndarray:
+        """A hash of each file, even of a set that is not audited."""
+        return self._audit.digests if self._audit else file_digests(self.images.paths, self.images.read)
+
     def prepare(self, rule: ResizeRule, zoom: float, fill: bool) -> None:
-        """Audit and divide the images. With `fill`, the audit's decoding also fills the cache."""
+        """Check the images. With `fill`, the audit's decoding also fills the cache."""
         if self._prepared_for == (rule, zoom):
             return
-        images = self.images = replace(self.images, pixel_range=None)  # the range follows from the division
+        self.images = replace(self.images, pixel_range=None)  # the range follows from the division
         areas = [math.prod(kept_shape(shape, rule, zoom)) for shape in self._sample_shapes]
-        needed = 3 * len(images) * int(np.median(areas or [0])) if fill else 0
-        self.pixels, self._needed = PixelCache(images, rule, zoom, needed=needed), needed
+        self._needed = 3 * len(self.images) * int(np.median(areas or [0])) if fill else 0
+        self.pixels = PixelCache(self.images, rule, zoom, needed=self._needed)
+        self._check(fill)
+        self._prepared_for = rule, zoom
+
+    def _check(self, fill: bool) -> None:
+        images = self.images
 
         def keep(index: int, image: np.ndarray, file: bytes) -> None:
             if fill and (images.splits is None or images.splits[index] == "train"):
                 self.pixels.add(index, image, file)
 
         if len(images) <= AUDIT_LIMIT or self.skip_unreadable:
-            found = audit(images, keep=keep)
-            self.digests, self.fingerprint = found.digests, found.fingerprint
+            self._audit = audit(images, keep=keep)
+            self.digests, self.fingerprint = self._audit.digests, self._audit.fingerprint
         else:
             log.info(
                 f"With over {AUDIT_LIMIT:,} images, files are not checked first, and a bad one stops the "
                 "run. `kerasrepr inspect` checks them all."
             )
-            found = None
             self.digests, self.fingerprint = np.full(len(images), ""), fingerprint(images, images.paths)
-        self.division = divide(images, found, skip_unreadable=self.skip_unreadable)
-        for note in self.division.notes:
-            log.info(note)
-        self._prepared_for = rule, zoom
 
     def rescale(self, pixel_range: PixelRange | None) -> None:
         """After `prepare`, decode deep images by this range."""
@@ -85,36 +90,54 @@ class Material:
             self.images = replace(self.images, pixel_range=pixel_range)
             self.pixels = PixelCache(self.images, self.pixels.rule, self.pixels.zoom, needed=self._needed)
 
-    def matches(self, stored: str) -> bool:
-        """Return whether a run's fingerprint is of these images. Release 0.1's hashed DICOM IDs too."""
-        keys = self.digests if self.digests[0] else self.images.paths
-        return stored == self.fingerprint or stored == fingerprint(dicom.identified(self.images), keys)
+    def splits(self, images_per_class: int | None, seed: int, seen: SeenImages) -> dict[str, np.ndarray]:
+        """Return the images of "train", "val" and "test", with only that many of each class in "train".
 
-    def splits(self, images_per_class: int | None, seed: int) -> dict[str, np.ndarray]:
-        """Return the images of "train", "val" and "test", with only that many of each class in "train"."""
-        if pinned := self.pinned.get((images_per_class, seed)):
-            return dict(pinned)
-        rows = self.division.train
+        Args:
+            seen: What trained the weights or the teacher, which is not held out.
+        """
+        if (seen := seen | self.unscored) not in self._divisions:
+            self._divisions[seen] = self._divide(seen)
+        division = self._divisions[seen]
+        rows = division.train
         if images_per_class is not None:
             rows = rows[per_class(self.images.take(rows), images_per_class, seed)]
-        scored = {"val": self.division.val, "test": self.division.test}
-        if self.unscored:
-            scored = {split: self.unseen(chosen, split, self.unscored) for split, chosen in scored.items()}
-        return {"train": rows, **scored}
+        return {"train": rows, "val": division.val, "test": division.test}
 
-    def unseen(self, rows: np.ndarray, split: str, earlier: TrainingSet) -> np.ndarray:
-        """Return those of `rows` that did not train the earlier model, unless that leaves none."""
+    def _divide(self, seen: SeenImages) -> Division:
+        known = self.seen_among(seen, np.arange(len(self.images)))
+        remark = seen.remark(self.images.paths[known])
+        try:
+            division = divide(self.images, self._audit, skip_unreadable=self.skip_unreadable, seen=known)
+        except InputError as error:
+            raise InputError(f"{error}{remark}") from error
+        if known.any():
+            log.warning(
+                f"{known.sum():,} of the {len(known):,} images trained the weights or teacher, so they are "
+                f"not scored.{remark}"
+            )
+        for note in division.notes:
+            log.info(note)
+        return division
 
-        def is_seen(path: str) -> bool:
-            return earlier.holds(path, self.images.read(path) if earlier.by_content else b"")
+    def seen_among(self, seen: SeenImages, rows: np.ndarray) -> np.ndarray:
+        """Return a mask of those of `rows` that an earlier model has learned from."""
+        if not seen:
+            return np.zeros(len(rows), bool)
+        return seen.among(self.images.paths[rows], (self.file_digests if seen.keys else self.digests)[rows])
 
-        seen = np.fromiter(threaded_map(is_seen, self.images.paths[rows], chunk=64), bool, len(rows))
-        if not seen.any():
-            return rows
-        if seen.all():
-            log.warning(f"Every {split} image trained the weights or teacher, so its score will be too high.")
-            return rows
-        log.warning(
-            f"Left out {seen.sum():,} of {len(rows):,} {split} images, which trained the weights or teacher."
-        )
-        return np.asarray(rows[~seen])
+
+class ListedMaterial(Material):
+    """The images that a stored run lists. They were checked and divided when it began."""
+
+    def __init__(self, images: ImageSet, digests: np.ndarray, fingerprint: str, source: Material) -> None:
+        super().__init__(images, source.skip_unreadable)
+        self.digests, self.fingerprint, self.unscored = digests, fingerprint, source.unscored
+        self.file_digests = digests
+
+    def _check(self, fill: bool) -> None:
+        pass
+
+    def _divide(self, seen: SeenImages) -> Division:
+        train, val, test = (np.flatnonzero(self.images.splits == split) for split in SPLITS)
+        return Division(train, val, test, left_out={}, notes=())

@@ -1,7 +1,7 @@
 """From what `train` was asked for to a model, its images and its recipe."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
@@ -12,17 +12,20 @@ from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import digest
 from kerasrepr.data.batches import Batches
 from kerasrepr.data.pixel_range import choose_pixel_range
-from kerasrepr.evaluation.overlap import TrainingSet
 from kerasrepr.files import StrPath
 from kerasrepr.models import load_model, model_info, update_info
+from kerasrepr.records.seen import SeenImages
+from kerasrepr.records.split import Row, rows_of
+from kerasrepr.training import starting_weights
 from kerasrepr.training.devices import Devices
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.material import Material
 from kerasrepr.training.method import Method
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.resizing import LEAST_SIDE
+from kerasrepr.training.resuming import StoredRun
 from kerasrepr.training.settings import Settings
-from kerasrepr.training.target import Target
+from kerasrepr.training.target import Target, choose_target
 from kerasrepr.training.task import Task
 from kerasrepr.training.validation import Validation
 
@@ -69,6 +72,7 @@ class Preparation:
     Attributes:
         splits: The rows of `data` in "train", "val" and "test".
         new_layers: The names of the model's layers on top of any weights.
+        seen_by_weights, seen_by_teacher: The images that those have learned from.
     """
 
     request: Request
@@ -79,9 +83,29 @@ class Preparation:
     new_layers: tuple[str, ...]
     teacher: keras.Model | None
     target: Target | None
+    seen_by_weights: SeenImages
+    seen_by_teacher: SeenImages
 
     def images(self, split: str) -> ImageSet:
         return self.data.images.take(self.splits[split])
+
+    def scored(self, split: str) -> ImageSet:
+        """Return the held-out images that no earlier model has seen: all, unless a stored run chose them."""
+        rows, seen = self.splits[split], self.seen_by_weights | self.seen_by_teacher | self.data.unscored
+        if (known := self.data.seen_among(seen, rows)).any():
+            log.warning(f"Not scored: {known.sum():,} {split} images, which trained the weights or teacher.")
+        return self.data.images.take(rows[~known])
+
+    def seen(self) -> SeenImages:
+        """Return all that the trained model will have learned from."""
+        digests = [*self.data.digests[self.splits["train"]], *(self.target.digests if self.target else ())]
+        return SeenImages.with_digests(digests) | self.seen_by_weights | self.seen_by_teacher
+
+    def split_rows(self) -> Iterator[Row]:
+        for split, rows in self.splits.items():
+            yield from rows_of(self.images(split), split, self.data.digests[rows])
+        if self.target:
+            yield from rows_of(self.target.images, "target", self.target.digests)
 
     def with_recipe(self, recipe: Recipe) -> "Preparation":
         """Return the same run with another recipe, and a model that has not been trained."""
@@ -120,10 +144,9 @@ class Preparation:
             "pixel_range": images.pixel_range,
         }
         if self.target:
-            record["target"] = {"source": self.target.name, "fingerprint": self.target.fingerprint}
+            record["target"] = {"source": self.target.images.name, "fingerprint": self.target.fingerprint}
         if self.teacher is not None:
-            weights = b"".join(weight.tobytes() for weight in self.teacher.get_weights())
-            record["teacher"] = {"source": str(request.teacher), "fingerprint": digest(weights)}
+            record["teacher"] = {"source": str(request.teacher), "fingerprint": _fingerprint(self.teacher)}
         devices = request.devices
         record["hardware"] = {
             "devices": str(devices),
@@ -133,39 +156,67 @@ class Preparation:
         return record
 
 
-def prepare(
-    request: Request, data: Material, folder: RunFolder, stored: Mapping[str, Any] | None
-) -> Preparation:
-    """Build the model, and audit and divide the images. A `stored` run keeps its recipe and its splits."""
-    settings, images = request.settings, data.images
-    teacher = None if request.teacher is None else load_model(request.teacher)
+def require_same_run(request: Request, folder: RunFolder, stored: StoredRun) -> Recipe:
+    """Refuse other settings, weights or another teacher than a stored run's, and return its recipe."""
+    settings, record = request.settings, stored.record
+    began, given = record["settings"]["weights"], settings.weights
+    if began and given and starting_weights.are_same(settings.architecture, began, given, folder.path):
+        settings = replace(settings, weights=began)
+    recipe = folder.resumed_recipe(record, settings, request.method.options(), request.changes)
+    folder.resumed_pixel_range(record, request.pixel_range)
+    if request.teacher and _fingerprint(load_model(request.teacher)) != record["teacher"]["fingerprint"]:
+        raise stored.differs("teacher")
+    return recipe
+
+
+def prepare(request: Request, data: Material, folder: RunFolder, stored: StoredRun | None) -> Preparation:
+    """Build the model, and audit and divide the images. A `stored` run keeps its recipe and its images."""
+    settings = request.settings
     if stored:
-        recipe = folder.resumed_recipe(stored, settings, request.method.options(), request.changes)
+        recipe, data = require_same_run(request, folder, stored), stored.data(data)
+        if settings.weights is not None:
+            weights = starting_weights.to_resume_from(settings.architecture, settings.weights, folder.path)
+            request = replace(request, settings=(settings := replace(settings, weights=weights)))
     else:  # from all the images: what the model and the cache take from it does not depend on their number
-        recipe = settings.resolve_recipe(images, request.devices, request.changes)
-    model, new_layers = request.build(images, recipe)
-    rule = model_info(model).rule
+        recipe = settings.resolve_recipe(data.images, request.devices, request.changes)
+    teacher = None if request.teacher is None else load_model(request.teacher)
+    model, new_layers = request.build(data.images, recipe)
+    by_weights, by_teacher = _seen_by(settings.weights, model), _seen_by(request.teacher, teacher)
 
-    data.prepare(rule, recipe.zoom, fill=settings.per_class is None)
-    splits = data.splits(settings.per_class, settings.seed)
+    data.prepare(model_info(model).rule, recipe.zoom, fill=settings.per_class is None)
+    splits = data.splits(settings.per_class, settings.seed, by_weights | by_teacher)
     if stored:
-        splits = folder.resumed_splits(stored, data) or splits
-        data.rescale(folder.resumed_pixel_range(stored, request.pixel_range))
+        stored.require_same_splits(splits, data)
+        data.rescale(folder.resumed_pixel_range(stored.record, request.pixel_range))
     else:
-        data.rescale(choose_pixel_range(images.take(splits["train"]), request.pixel_range))
-    images = data.images
-    update_info(model, pixel_range=images.pixel_range)
-    target = None
-    if request.target is not None:
-        held_out = images.take(np.concatenate([splits["val"], splits["test"]]))
-        target = Target(request.target, rule, recipe.zoom, held_out, data.skip_unreadable)
-    for source, trained in ((settings.weights, model), (request.teacher, teacher)):
-        if source is not None:
-            earlier = TrainingSet(source, model_info(trained))
-            splits |= {split: data.unseen(splits[split], split, earlier) for split in ("val", "test")}
+        data.rescale(choose_pixel_range(data.images.take(splits["train"]), request.pixel_range))
+    update_info(model, pixel_range=data.images.pixel_range)
+    target = None if request.target is None else _target(request.target, data, splits, stored)
 
-    training = images.take(splits["train"])
+    training = data.images.take(splits["train"])
     request.method.require_images(training)
     if not stored:
         recipe = request.recipe(training)
-    return Preparation(request, data, splits, recipe, model, new_layers, teacher, target)
+    return Preparation(
+        request, data, splits, recipe, model, new_layers, teacher, target, by_weights, by_teacher
+    )
+
+
+def _target(
+    source: StrPath | ImageSet, data: Material, splits: Mapping[str, np.ndarray], stored: StoredRun | None
+) -> Target:
+    if stored and (listed := stored.target(source, data.pixels, data.skip_unreadable)):
+        return listed
+    held_out = data.images.take(np.concatenate([splits["val"], splits["test"]]))
+    target = choose_target(source, data.pixels.rule, data.pixels.zoom, held_out, data.skip_unreadable)
+    if stored and target.fingerprint != stored.record["target"]["fingerprint"]:
+        raise stored.differs("target")
+    return target
+
+
+def _seen_by(source: StrPath | None, model: keras.Model | None) -> SeenImages:
+    return SeenImages() if source is None else SeenImages.by(source, model_info(model))
+
+
+def _fingerprint(model: keras.Model) -> str:
+    return digest(b"".join(weight.tobytes() for weight in model.get_weights()))

@@ -76,6 +76,8 @@ class Recipe(Augmentation):
     def __post_init__(self) -> None:
         if not all(0.1 <= size <= 1 for size in self.sizes):
             raise InputError(f"Each of sizes must be between 0.1 and 1, not {self.sizes}.")
+        if not all(map(math.isfinite, self.drops)):
+            raise InputError(f"Each of drops must be a share of the run, such as 0.5, not {self.drops}.")
         for name, value in vars(self).items():
             if name in _CHOICES and value not in _CHOICES[name]:
                 raise unknown(name, value, _CHOICES[name])

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -65,8 +65,44 @@ def _read_folder(root: Path) -> ImageSet:
     return ImageSet.from_names(str(root), paths, [""] * len(paths), splits=splits).take(splits != "")
 
 
+@dataclass(frozen=True, eq=False)
 class Target:
     """Checked and decoded images to learn from without their labels.
+
+    Attributes:
+        pixels: The images, all of one class.
+        rows: Those of them to train on, in an order that does not depend on any label or folder.
+        digests: A hash of each of those, or "" where the set is too large to audit.
+        fingerprint: Changes when one of those does.
+    """
+
+    pixels: PixelCache
+    rows: np.ndarray
+    digests: np.ndarray
+    fingerprint: str
+
+    @property
+    def images(self) -> ImageSet:
+        return self.pixels.images.take(self.rows)
+
+    def batches(self, recipe: Recipe, seed: int) -> Batches:
+        """Return batches like the labelled ones. Another seed keeps the two streams' crops apart."""
+        return Batches(self.pixels, self.rows, recipe.batch_size, recipe, seed + 2**31)
+
+
+def target_pixels(images: ImageSet, used: int, rule: ResizeRule, zoom: float) -> PixelCache:
+    side = round((rule.resize or 1) * zoom)
+    return PixelCache(images, rule, zoom, needed=3 * used * math.prod(kept_shape((side, side), rule, zoom)))
+
+
+def choose_target(
+    source: StrPath | ImageSet,
+    rule: ResizeRule,
+    zoom: float,
+    held_out: ImageSet,
+    skip_unreadable: bool = False,
+) -> Target:
+    """Check a source's images, and choose those that a run may learn from.
 
     Args:
         source: As `load_unlabelled` takes it. Its own validation and test splits are left out.
@@ -74,75 +110,51 @@ class Target:
         zoom: The recipe's.
         held_out: The run's validation and test images. Their copies and groups are left out too.
         skip_unreadable: Leave out damaged images, rather than stop.
-
-    Attributes:
-        name: The source.
-        pixels: The images, all of one class.
-        rows: Those of them to train on, in an order that does not depend on any label or folder.
-        digests: A hash of each of those, or "" where the set is too large to audit.
-        fingerprint: Changes when one of those does.
     """
-
-    def __init__(
-        self,
-        source: StrPath | ImageSet,
-        rule: ResizeRule,
-        zoom: float,
-        held_out: ImageSet,
-        skip_unreadable: bool = False,
-    ) -> None:
-        images = replace(load_unlabelled(source), pixel_range=held_out.pixel_range)
-        own = np.ones(len(images), bool) if images.splits is None else images.splits == "train"
-        if not own.any():
-            raise InputError(
-                f"The target {images.name} has no images outside its val and test splits, which are never "
-                "trained on. Give --target other images."
-            )
-        self.name, total = images.name, int(own.sum())
-        side = round((rule.resize or 1) * zoom)
-        needed = 3 * total * math.prod(kept_shape((side, side), rule, zoom))
-        self.pixels = PixelCache(images, rule, zoom, needed=needed)
-
-        def keep(index: int, image: np.ndarray, file: bytes) -> None:
-            if index < len(images) and own[index]:
-                self.pixels.add(index, image, file)
-
-        both = joined(images, load_unlabelled(held_out))
-        usable = np.pad(own, (0, len(held_out)))
-        reserved = ~usable
-        if max(len(images), len(held_out)) <= AUDIT_LIMIT or skip_unreadable:
-            found = audit(both, keep=keep)
-            unreadable = {row: message for row, message in found.unreadable.items() if usable[row]}
-            if not skip_unreadable:
-                replace(found, unreadable=unreadable).require_readable()
-            usable[list(unreadable)] = False
-            keys, clusters, digests = found.digests, found.clusters, found.digests
-        else:
-            log.info(
-                f"With over {AUDIT_LIMIT:,} images, the target is not checked first: a bad file stops the "
-                "run, and a copy of a held-out image goes unnoticed. --skip-unreadable checks them."
-            )
-            keys = texts(os.path.abspath(path) for path in (*images.paths, *held_out.paths))  # noqa: PTH100
-            clusters = merged(numbered(keys), numbered(() if both.groups is None else both.groups))
-            digests = np.full(len(keys), "")
-        leaks = usable & np.isin(clusters, clusters[reserved])
-
-        reasons = {
-            "in the target's own val or test split": len(images) - total,
-            "unreadable": total - int(usable.sum()),
-            "held out, or with a copy or its group held out": int(leaks.sum()),
-        }
-        notes = [f"Left out {count(n, 'target image')}: {reason}." for reason, n in reasons.items() if n]
-        if not len(rows := np.flatnonzero(usable & ~leaks)):
-            raise InputError(f"No image of {self.name} remains. {' '.join(notes)} Give another --target.")
-        for note in notes:
-            log.info(note)
-        self.rows = rows[np.argsort(keys[rows], kind="stable")]
-        self.digests = digests[self.rows]
-        self.fingerprint = fingerprint(
-            replace(images.take(self.rows), splits=None, groups=None), keys[self.rows]
+    images = replace(load_unlabelled(source), pixel_range=held_out.pixel_range)
+    own = np.ones(len(images), bool) if images.splits is None else images.splits == "train"
+    if not own.any():
+        raise InputError(
+            f"The target {images.name} has no images outside its val and test splits, which are never "
+            "trained on. Give --target other images."
         )
+    total = int(own.sum())
+    pixels = target_pixels(images, total, rule, zoom)
 
-    def batches(self, recipe: Recipe, seed: int) -> Batches:
-        """Return batches like the labelled ones. Another seed keeps the two streams' crops apart."""
-        return Batches(self.pixels, self.rows, recipe.batch_size, recipe, seed + 2**31)
+    def keep(index: int, image: np.ndarray, file: bytes) -> None:
+        if index < len(images) and own[index]:
+            pixels.add(index, image, file)
+
+    both = joined(images, load_unlabelled(held_out))
+    usable = np.pad(own, (0, len(held_out)))
+    reserved = ~usable
+    if max(len(images), len(held_out)) <= AUDIT_LIMIT or skip_unreadable:
+        found = audit(both, keep=keep)
+        unreadable = {row: message for row, message in found.unreadable.items() if usable[row]}
+        if not skip_unreadable:
+            replace(found, unreadable=unreadable).require_readable()
+        usable[list(unreadable)] = False
+        keys, clusters, digests = found.digests, found.clusters, found.digests
+    else:
+        log.info(
+            f"With over {AUDIT_LIMIT:,} images, the target is not checked first: a bad file stops the "
+            "run, and a copy of a held-out image goes unnoticed. --skip-unreadable checks them."
+        )
+        keys = texts(os.path.abspath(path) for path in (*images.paths, *held_out.paths))  # noqa: PTH100
+        clusters = merged(numbered(keys), numbered(() if both.groups is None else both.groups))
+        digests = np.full(len(keys), "")
+    leaks = usable & np.isin(clusters, clusters[reserved])
+
+    reasons = {
+        "in the target's own val or test split": len(images) - total,
+        "unreadable": total - int(usable.sum()),
+        "held out, or with a copy or its group held out": int(leaks.sum()),
+    }
+    notes = [f"Left out {count(n, 'target image')}: {reason}." for reason, n in reasons.items() if n]
+    if not len(rows := np.flatnonzero(usable & ~leaks)):
+        raise InputError(f"No image of {images.name} remains. {' '.join(notes)} Give another --target.")
+    for note in notes:
+        log.info(note)
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    plain = replace(images.take(rows), splits=None, groups=None)
+    return Target(pixels, rows, digests[rows], fingerprint(plain, keys[rows]))

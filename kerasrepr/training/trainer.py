@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,24 @@ import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet, digits, load_images
+from kerasrepr.data.imageset import SPLITS
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 from kerasrepr.inference import Predictor
 from kerasrepr.inference.reading import Reader
-from kerasrepr.models import get_architecture, model_info
+from kerasrepr.models import get_architecture, model_info, update_info
 from kerasrepr.models.precision import choose_precision
+from kerasrepr.records.split import SPLIT_FILE
 from kerasrepr.scoring import Predictions, rank, score
+from kerasrepr.training import starting_weights
 from kerasrepr.training.budget import Budget, fit_to_budget, with_affordable_size
 from kerasrepr.training.devices import join_devices
 from kerasrepr.training.folder import Run, RunFolder
 from kerasrepr.training.material import Material
 from kerasrepr.training.method import Method, get_method
-from kerasrepr.training.preparation import Preparation, Request, prepare
+from kerasrepr.training.preparation import Preparation, Request, prepare, require_same_run
+from kerasrepr.training.resuming import StoredRun, UnreadSource
 from kerasrepr.training.settings import Settings
 from kerasrepr.training.task import Task
 
@@ -32,7 +37,7 @@ log = logging.getLogger(__name__)
 
 def train(
     name: str,
-    data: StrPath | ImageSet | Material | None = None,
+    data: StrPath | ImageSet | UnreadSource | Material | None = None,
     out: StrPath | None = None,
     *,
     recipe: str = "fast",
@@ -99,40 +104,74 @@ def train(
     path = Path("runs", name) if out is None else Path(out)
     folder = RunFolder(path, tensorboard, writes=hardware.cluster.index == 0)
 
-    stored = folder.stored(resume)  # refuse before the slow work
+    stored = _stored(folder, resume)  # refuse before the slow work
     if not isinstance(data, Material):
-        data = Material(load_images(digits() if data is None else data), skip_unreadable)
-    settings = settings.resumed(stored["settings"]) if stored else settings
+        data = Material(_load(digits() if data is None else data, stored), skip_unreadable)
+    settings = settings.resumed(stored.record["settings"]) if stored else settings
     request = Request(
         settings.fitted_to(data.typical_side), way, changes, teacher, target, hardware, precision, pixel_range
     )
     request.settings.resolve_recipe(data.images, hardware, changes)  # refuse a bad field, too
 
     with folder.claim(), hardware.cluster.connected():
-        stored = folder.stored(resume)
+        stored = _stored(folder, resume)
+        hardware.cluster.require_same(bool(stored and stored.finished), "runs")
+        if stored and stored.finished:
+            return _reopen(request, data, folder, stored)
         if budget and not stored and image_size is None:
             request = with_affordable_size(request, data.images, budget)
         prepared = prepare(request, data, folder, stored)
         if budget and not stored:
             prepared = fit_to_budget(prepared, budget, folder)
-        record = prepared.record()
-        if stored:
-            folder.require_same_inputs(stored, record)
-        finished = bool(stored and "results" in stored)
-        hardware.cluster.require_same([finished, record["recipe"], seed, data.fingerprint], "runs")
-        if stored and finished:
-            log.info(f"The run in {folder.path} is already finished.")
-            return Run(folder.path, stored)
-
-        folder.write_record(record)
-        folder.write_split(data, prepared.splits, prepared.target)
+        record = _begin(prepared, folder, stored)
         _announce(prepared)
         model, record["training_seconds"] = _fit(prepared, folder, 60 * checkpoint_minutes)
-        scored = [split for split in ("val", "test") if len(prepared.splits[split])]
-        record["results"] = {split: _score(model, prepared.images(split), precision) for split in scored}
+        scored = {split: prepared.scored(split) for split in ("val", "test") if len(prepared.splits[split])}
+        record["results"] = {
+            split: _score(model, images, precision) for split, images in scored.items() if images
+        }
         run = Run(folder.path, folder.write_record(record))
         hardware.cluster.require_same(True, "runs")  # no worker leaves before the chief has written
+        if folder.writes:
+            starting_weights.drop_copy(folder.path)
         return run
+
+
+def _stored(folder: RunFolder, resume: bool) -> StoredRun | None:
+    record = folder.stored(resume)
+    return None if record is None else StoredRun(folder.path, record)
+
+
+def _load(data: StrPath | ImageSet | UnreadSource, stored: StoredRun | None) -> ImageSet:
+    if isinstance(data, ImageSet):
+        return data
+    source = data if isinstance(data, UnreadSource) else UnreadSource(str(data), partial(load_images, data))
+    return stored.load(source, *SPLITS) if stored else source.load()
+
+
+def _reopen(request: Request, data: Material, folder: RunFolder, stored: StoredRun) -> Run:
+    """Return a finished run, if it is the one that was asked for."""
+    require_same_run(request, folder, stored)
+    stored.require_same_source(data)
+    if request.target is not None:
+        stored.find_target(request.target)
+    log.info(f"The run in {folder.path} is already finished.")
+    return Run(folder.path, dict(stored.record))
+
+
+def _begin(prepared: Preparation, folder: RunFolder, stored: StoredRun | None) -> dict[str, Any]:
+    """Write what the run needs to resume, and return its record."""
+    request, record = prepared.request, prepared.record()
+    agreed = [record["recipe"], request.settings.seed, prepared.data.fingerprint]
+    request.devices.cluster.require_same(agreed, "runs")
+    if stored:
+        record = {**stored.record, "hardware": record["hardware"]}
+    folder.write_record(record)
+    if not (stored and (folder.path / SPLIT_FILE).exists()):
+        folder.write_split(prepared.split_rows())
+    if folder.writes:
+        starting_weights.keep_copy(request.settings.weights, prepared.seen_by_weights, folder.path)
+    return record
 
 
 def _fit(prepared: Preparation, folder: RunFolder, checkpoint_seconds: float) -> tuple[keras.Model, float]:
@@ -141,6 +180,7 @@ def _fit(prepared: Preparation, folder: RunFolder, checkpoint_seconds: float) ->
     with task.devices.scope():
         model = prepared.request.method.train(task)
     folder.write_history(task.history, plot=True)
+    update_info(model, **prepared.seen().as_info())
     folder.write_model(model)
     return model, round(task.history[-1]["seconds"], 1)
 

@@ -22,7 +22,9 @@ class Validation:
 
     @cached_property
     def views(self) -> np.ndarray:
-        return np.stack(list(center_views(self.images.image, range(len(self.images)), self.rule)))
+        crops = center_views(self.images.image, range(len(self.images)), self.rule)
+        # Each is copied as it comes, since a crop keeps the whole resized image alive.
+        return np.fromiter(crops, np.dtype((np.uint8, (*self.rule.crop, 3))), len(self.images))
 
     def of(self, model: keras.Model) -> Callable[[], dict[str, float]]:
         """Return a function that scores a classifier as it then stands."""

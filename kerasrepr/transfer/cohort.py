@@ -15,6 +15,7 @@ from kerasrepr.data.findings import against_the_rest
 from kerasrepr.data.joining import joined
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
+from kerasrepr.records.seen import SeenImages
 from kerasrepr.transfer.settings import StudySettings
 
 logger = logging.getLogger(__name__)
@@ -136,6 +137,29 @@ def require_every_class(cohort: Cohort) -> None:
                 f"{groups} (copies of an image count as one). "
                 "Add images, or merge or drop the class with --label-map."
             )
+
+
+def without_seen(cohort: Cohort, seen: SeenImages, least_groups: int = 0) -> Cohort:
+    """Leave out the images that trained the backbone, with their copies and groups.
+
+    Args:
+        least_groups: Refuse to go on if a class keeps fewer.
+    """
+    images = cohort.images
+    if not (known := seen.among(images.paths, cohort.digests)).any():
+        return cohort
+    spent, remark = np.isin(cohort.clusters, cohort.clusters[known]), seen.remark(images.paths)
+    kept = [
+        np.unique(cohort.clusters[~spent & (images.labels == label)]) for label in np.unique(images.labels)
+    ]
+    if spent.all() or min(map(len, kept)) < least_groups:
+        raise InputError(
+            f"{known.sum():,} of the {count(len(images))} of {images.name} trained the backbone, and too few "
+            f"others remain for an honest score.{remark} Give a --backbone that has not seen them."
+        )
+    if remark:
+        logger.warning(remark.strip())
+    return cohort.without(spent, "it, a copy or its group trained the backbone")
 
 
 def admit_outside(

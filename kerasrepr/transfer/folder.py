@@ -1,5 +1,6 @@
 """A study's folder. `results.json` is written last, and marks the study as finished."""
 
+import logging
 import re
 import shutil
 from collections.abc import Iterator, Mapping
@@ -11,14 +12,20 @@ from typing import Any
 
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, read_record, write_csv, write_json
+from kerasrepr.records import split
 from kerasrepr.reports.study import FORMAT_VERSION, RESULTS
 from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.settings import NETWORKS
 from kerasrepr.transfer.store import Store
 
+logger = logging.getLogger(__name__)
+
 UNFINISHED = ".unfinished"
 OUTPUTS = ("model.keras", "report.html", "predictions.csv", "test_predictions.csv", "split.csv", "figures")
+
+READING = 2
+"""Raised when a release reads some source in a new way, so that its fingerprint changes."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +75,19 @@ def begin(folder: Path, plan: dict[str, Any]) -> Store:
             raise InputError(f"{error} To start the study again, delete {store.folder}.") from error
         if not any(file.name.startswith(NETWORKS) for file in store.folder.glob("*.npz")):
             earlier |= {name: plan[name] for name in ("recipe", "image_size")}  # only networks depend on them
-        if changed := [name for name, value in plan.items() if earlier.get(name) != value]:
+        changed = [name for name, value in plan.items() if earlier.get(name) != value]
+        if changed and earlier.get("reading") != READING and {"data", "masks"}.issuperset(changed):
+            logger.warning(
+                "An earlier release began this study with other images or groups. It starts again."
+            )
+            for file in store.folder.glob("*.npz"):
+                file.unlink()
+        elif changed:
             raise InputError(
                 f"{folder} holds an interrupted study that differs in: {', '.join(changed)}. "
                 "Repeat its command to continue it, or change --out."
             )
-    write_json(record, {"format_version": FORMAT_VERSION, **plan})
+    write_json(record, {"format_version": FORMAT_VERSION, "reading": READING, **plan})
     return store
 
 
@@ -93,14 +107,12 @@ def finish(folder: Path, results: dict[str, Any]) -> Study:
 
 def write_split(folder: Path, inside: Cohort, outside: Cohort | None) -> None:
     """List what became of every image. `evaluate` reads this to notice images that trained the model."""
-    rows = []
-    for split, cohort in (("train", inside), ("test", outside)):
+    rows: list[split.Row] = []
+    for name, cohort in (("train", inside), ("test", outside)):
         if cohort:
-            images = cohort.images
-            for path, label, digest in zip(images.paths, images.labels, cohort.digests, strict=True):
-                rows.append((path, images.class_names[label], split, digest))
+            rows += split.rows_of(cohort.images, name, cohort.digests)
             rows += [(path, "", f"left out: {reason}", "") for path, reason in cohort.excluded]
-    write_csv(folder / "split.csv", ("path", "label", "split", "digest"), rows)
+    split.write_split(folder, rows)
 
 
 def write_predictions(

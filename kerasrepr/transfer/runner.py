@@ -21,11 +21,20 @@ from kerasrepr.explanation.similes import find_similes
 from kerasrepr.files import StrPath, atomic, claim
 from kerasrepr.models import load_model, update_info
 from kerasrepr.models.loading import MODEL_FILE
+from kerasrepr.records.seen import SeenImages
 from kerasrepr.reports.study import Gallery, write_report
 from kerasrepr.reports.study_text import warnings_for
 from kerasrepr.scoring import Predictions
 from kerasrepr.transfer import folder, gallery, results
-from kerasrepr.transfer.cohort import Cohort, admit, admit_outside, define_task, require_every_class
+from kerasrepr.transfer.cohort import (
+    LEAST_GROUPS,
+    Cohort,
+    admit,
+    admit_outside,
+    define_task,
+    require_every_class,
+    without_seen,
+)
 from kerasrepr.transfer.features import DEFAULT_BACKBONE, Extractor
 from kerasrepr.transfer.folder import Study
 from kerasrepr.transfer.methods import blend_choices, gather_features, new_blend
@@ -100,10 +109,14 @@ def study(
         asked = settings.pixel_range or folder.begun_pixel_range(place)
         cohort = admit(replace(source, pixel_range=choose_pixel_range(source, asked)), task, settings)
         require_every_class(cohort)
-        held_out = None if outside is None else admit_outside(outside, cohort, task, settings)
+        seen = SeenImages.by(backbone, extractor.info)
+        held_out = (
+            None if outside is None else without_seen(admit_outside(outside, cohort, task, settings), seen)
+        )
+        cohort = without_seen(cohort, seen, max(LEAST_GROUPS, settings.folds or 0))
         work = _Work(place, cohort, backbone, extractor, settings)
         work.cross_validate()
-        work.refit(task, held_out)
+        work.refit(task, held_out, seen)
         return work.report(photographs)
 
 
@@ -216,12 +229,12 @@ class _Work:
             claimed = {"auto": plain.predictions("auto")}
             self.record["plain_folds"] = results.score_methods(cohort, claimed, settings)["auto"]
 
-    def refit(self, task: dict[str, str], outside: Cohort | None) -> None:
+    def refit(self, task: dict[str, str], outside: Cohort | None, seen: SeenImages) -> None:
         """Fit `auto` to all the images and save it. Then score the outside set, with nothing changed."""
         cohort, extractor = self.cohort, self.extractor
         blend = new_blend(extractor).fit(self.features["auto"], cohort.images.labels, cohort.clusters)
         model, pixel_range = build_model(extractor.backbone, blend, task), cohort.images.pixel_range
-        update_info(model, pixel_range=pixel_range)
+        update_info(model, pixel_range=pixel_range, **seen.as_info())
         with atomic(self.place / MODEL_FILE) as staged:
             model.save(staged)
         threshold = float(blend.priors_[1]) if self.record["positive"] else None

@@ -104,3 +104,10 @@ def test_a_visitor_sees_every_image_and_nothing_is_stored(images):
     audit(images)
     audit(images, visit=lambda index, image: visited.pop(index))
     assert not visited
+
+
+def test_copying_images_into_the_cache_is_said_once(images, caplog, tmp_path):
+    caplog.set_level("INFO")
+    pixels = PixelCache(images, RULE)
+    assert pixels[0].any() and pixels[1].any()
+    assert caplog.text.count(f"Copying the images into the cache, {tmp_path}") == 1

@@ -84,6 +84,7 @@ def test_typed_values_are_read_and_muon_follows_the_rate():
         {"batch_size": "2.5"},
         {"epochs": 0},
         {"rate": "nan"},
+        {"drops": "0.5,nan"},
         {"mix": 2},
         {"mirror": "maybe"},
         {"crop": "x"},

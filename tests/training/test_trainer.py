@@ -13,7 +13,6 @@ from kerasrepr.files import claim
 from kerasrepr.layers.multihead import all_layers
 from kerasrepr.models import LeNet5, model_info
 from kerasrepr.training import Recipe, fit
-from kerasrepr.training.material import Material
 
 QUICK = {"epochs": 4, "batch_size": 16}
 
@@ -80,13 +79,13 @@ def test_the_test_split_has_no_influence_on_the_model(run, data, tmp_path):
         np.testing.assert_array_equal(ours, theirs)
 
 
-def test_nothing_overwrites_a_run(unfinished, data, colours):
+def test_nothing_overwrites_a_run(unfinished, data, make_images, tmp_path):
     before = contents(unfinished)
     for source, options, message in (
         (data, {}, "already holds a run"),
         (data, {"resume": True, "epochs": 5}, "epochs 4, not 5"),
         (data, {"resume": True, "seed": 1}, "seed 0, not 1"),
-        (colours, {"resume": True}, "images or labels differ"),
+        (make_images(tmp_path / "other", seed=9), {"resume": True}, "images or labels differ"),
     ):
         with pytest.raises(InputError, match=message):
             train("lenet5", source, unfinished, **options)
@@ -109,14 +108,13 @@ def test_a_damaged_checkpoint_is_named(unfinished, data, damage):
         train("lenet5", data, unfinished, resume=True)
 
 
-def test_a_resumed_run_keeps_the_split_that_it_began_with(unfinished, data, monkeypatch):
-    table, splits = (unfinished / "split.csv").read_text(), Material.splits
-    monkeypatch.setattr(Material, "splits", lambda self, *_: splits(self, 2, 1))
+def test_a_damaged_split_table_is_named_and_a_lost_one_is_written_again(run, unfinished, data):
+    table = (unfinished / "split.csv").read_text()
     (unfinished / "split.csv").write_text(table[: table.rindex("\n", 0, -1)])
     with pytest.raises(InputError, match=r"split\.csv is damaged"):
         train("lenet5", data, unfinished, resume=True)
-    (unfinished / "split.csv").write_text(table)
-    train("lenet5", data, unfinished, resume=True)
+    (unfinished / "split.csv").unlink()
+    assert train("lenet5", data, unfinished, resume=True).results == run.results
     assert (unfinished / "split.csv").read_text() == table
 
 

@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 
@@ -51,17 +52,29 @@ def test_conflicts_are_judged_after_merging(make_images, tmp_path):
     assert len(cohort.images) == len(cohort.clusters) == len(cohort.cues) == 8
 
 
-def test_a_recipe_may_change_until_a_network_is_finished_and_the_first_releases_plan_is_accepted(tmp_path):
+def test_a_recipe_may_change_until_a_network_is_finished(tmp_path):
     plan = {"data": "numbered", "image_size": None, "recipe": {"batch_size": "9999"}}
-    begin(tmp_path, {**plan, "data": "hashed"}, {}).put("auto-1", {"logits": np.eye(2)})
-    store = begin(tmp_path, {**plan, "recipe": {}}, {"data": "hashed"})
+    begin(tmp_path, plan).put("auto-1", {"logits": np.eye(2)})
+    store = begin(tmp_path, {**plan, "recipe": {}})
     assert store.get("auto-1")
     store.put("scratch-1", {"logits": np.eye(2)})
     with pytest.raises(InputError, match="differs in: recipe"):
-        begin(tmp_path, plan, {"data": "hashed"})
+        begin(tmp_path, plan)
     (store.folder / "plan.json").write_text("{")
     with pytest.raises(InputError, match=r"damaged.*delete .*\.unfinished"):
-        begin(tmp_path, plan, {})
+        begin(tmp_path, plan)
+
+
+def test_folds_that_an_earlier_release_made_from_other_groups_are_computed_again(tmp_path):
+    plan = {"data": "ungrouped", "folds": 5, "image_size": None, "recipe": {}}
+    (store := begin(tmp_path, plan)).put("auto-1", {"logits": np.eye(2)})
+    with pytest.raises(InputError, match="differs in: data"):
+        begin(tmp_path, {**plan, "data": "grouped"})
+    (store.folder / "plan.json").write_text(json.dumps({"format_version": 1, **plan}))
+    with pytest.raises(InputError, match="differs in: data, folds"):
+        begin(tmp_path, {**plan, "data": "grouped", "folds": 3})
+    assert store.get("auto-1")
+    assert not begin(tmp_path, {**plan, "data": "grouped"}).get("auto-1")
 
 
 def test_unreadable_images_stop_it_unless_skipped(make_images, tmp_path):

@@ -1,0 +1,94 @@
+import csv
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from kerasrepr import InputError, evaluate, load_model, study, train
+from kerasrepr.info import ModelInfo, ResizeRule
+from kerasrepr.models import LeNet5, model_info, update_info
+from kerasrepr.records.seen import SeenImages
+
+STUDY = {"methods": "auto", "folds": 3, "repeats": 1, "turns": False}
+
+
+def names(folder, *splits):
+    with (folder / "split.csv").open(newline="") as file:
+        return {tuple(Path(row["path"]).parts[-2:]) for row in csv.DictReader(file) if row["split"] in splits}
+
+
+@pytest.fixture(scope="module")
+def chain(make_images, tmp_path_factory):
+    """Three runs, each on images of its own: a first, its fine-tuning, and a student of that."""
+    root = tmp_path_factory.mktemp("chain")
+    first, second, third = (make_images(root / f"data{seed}", seed=seed) for seed in (1, 2, 3))
+    train("lenet5", first, root / "first", epochs=1)
+    train("lenet5", second, root / "second", weights=root / "first", epochs=1)
+    train("lenet5", third, root / "student", method="distill", teacher=root / "second", epochs=1)
+    return root
+
+
+@given(st.lists(st.binary(min_size=16, max_size=16).map(bytes.hex)), st.booleans())
+def test_a_model_carries_exactly_what_it_was_given(digests, imagenet):
+    seen = replace(SeenImages.with_digests(digests), imagenet=imagenet)
+    info = ModelInfo.from_config(ModelInfo(ResizeRule((8, 8)), **seen.as_info()).to_config())
+    assert SeenImages.by("nowhere", info) == seen
+    assert all(seen.holds("", digest) for digest in digests)
+
+
+def test_a_copied_model_knows_the_images_of_its_teacher_and_of_the_teachers_weights(chain, tmp_path):
+    copy = shutil.copy(chain / "student/model.keras", tmp_path / "copy.keras")
+    assert evaluate(copy, chain / "data1").trained_on.sum() == len(names(chain / "first", "train"))
+    assert b"1-0.png" not in copy.read_bytes()
+
+
+def test_the_folders_of_models_that_carry_nothing_are_followed(chain, tmp_path):
+    older = shutil.copytree(chain / "student", tmp_path / "older")
+    update_info(model := load_model(older), trained_on="")
+    model.save(older / "model.keras")
+    assert SeenImages.by(older, model_info(model)) == SeenImages.by(
+        tmp_path, model_info(load_model(chain / "student"))
+    )
+
+
+def test_other_images_are_held_out_if_the_usual_ones_were_seen(chain, make_images, tmp_path):
+    weights, data = shutil.copy(chain / "second/model.keras", tmp_path / "copy.keras"), tmp_path / "data"
+    for split in ("train", "val", "test"):
+        for label, name in sorted(names(chain / "first", "train"))[len(split) % 3 :: 3]:
+            (data / split / label).mkdir(parents=True, exist_ok=True)
+            shutil.copy(chain / "data1" / label / name, data / split / label)
+    with pytest.raises(InputError, match="could be held out trained the weights"):
+        train("lenet5", data, tmp_path / "run", weights=weights, epochs=1)
+    make_images(data / "train", per_class=2, seed=8)
+    run = train("lenet5", data, tmp_path / "run", weights=weights, epochs=1)
+    held_out = names(run.folder, "val", "test")
+    assert list(run.results) == ["val"] and all(name.startswith("8-") for _, name in held_out)
+    assert {label for label, _ in held_out} == {"blue", "green", "red"}
+
+
+def test_a_study_scores_nothing_that_trained_its_backbone(chain, make_images, tmp_path):
+    backbone, seen = load_model(chain / "second"), names(chain / "first", "train")
+    with pytest.raises(InputError, match=f"{len(seen)} of the 36 images .* trained the backbone"):
+        study(chain / "data1", tmp_path / "study", backbone=backbone, **STUDY)
+    data = make_images(shutil.copytree(chain / "data1", tmp_path / "data"), per_class=6, seed=8)
+    label, name = min(seen)
+    Image.fromarray(np.asarray(Image.open(data / label / name))[:, ::-1]).save(data / label / "mirrored.png")
+    done = study(data, tmp_path / "study", backbone=backbone, test=chain / "data2", **STUDY)
+    assert done.results["audit"]["images"] == 36 - len(seen) + 18
+    assert names(done.folder, "train").isdisjoint({*seen, (label, "mirrored.png")})
+    assert names(done.folder, "test") == names(chain / "second", "val")
+    assert model_info(load_model(done.folder)).trained_on == model_info(backbone).trained_on
+
+
+def test_imagenets_files_are_known_by_name_and_called_so(make_images, tmp_path, caplog):
+    update_info(model := LeNet5(classes=3), pretrained_on="imagenet", class_names=("blue", "green", "red"))
+    data = make_images(tmp_path / "data", per_class=6)
+    (data / "red/0-0.png").rename(data / "red/n01440764_7.png")
+    assert study(data, tmp_path / "study", backbone=model, **STUDY).results["audit"]["images"] == 17
+    assert evaluate(model, data).trained_on.sum() == 1
+    assert caplog.text.count("ImageNet, and names such as n01440764_7.png") == 2

@@ -7,6 +7,7 @@ import pytest
 import tifffile
 
 from kerasrepr.data import ImageSet
+from kerasrepr.data.audit import audit
 from kerasrepr.data.cache import PixelCache
 from kerasrepr.data.pixel_range import choose_pixel_range
 from kerasrepr.errors import InputError
@@ -78,3 +79,12 @@ def test_cached_pixels_belong_to_their_range():
         assert (
             PixelCache(replace(images, pixel_range=pixel_range), ResizeRule((64, 64)))[0].max() == brightest
         )
+
+
+def test_one_picture_at_two_gains_is_a_copy_and_no_conflict():
+    dim = (RAMP * 1000).astype("uint16")
+    files = [tiff(dim), tiff(dim * 4), tiff(dim * 4) + b"another file"]
+    images = replace(source(files), labels=np.array([0, 1, 1]), class_names=("dim", "bright"))
+    assert np.array_equal(images.image(0), images.image(1))
+    found = audit(images, near=False)
+    assert (list(found.identical), list(found.clusters), list(found.conflicts)) == ([0, 1, 1], [0, 0, 0], [])

@@ -19,7 +19,7 @@ class Audit:
         sizes: Height and width, upright. Zero for an unreadable image.
         formats: "jpeg", "png" and so on, by content.
         unreadable: The message for each image that cannot be read, by index.
-        identical: Images with the same pixels share a number.
+        identical: Images with the same pixels, or if deep the same samples, share a number.
         copies: Identical images and near copies, mirrored and turned ones too, share a number.
         clusters: Copies and images of one group share a number. No split divides a cluster.
         conflicts: The indices of images whose pixels also appear, unturned, under another label.

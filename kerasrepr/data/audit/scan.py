@@ -11,7 +11,7 @@ from kerasrepr.data.audit.findings import Audit, fingerprint
 from kerasrepr.data.audit.names import namesakes
 from kerasrepr.data.audit.thumbnails import Thumbnails
 from kerasrepr.data.cache import image_shelf, worth_keeping
-from kerasrepr.data.decode import decode, format_of
+from kerasrepr.data.decode import decode, deep_samples, format_of
 from kerasrepr.data.imageset import ImageSet, digest
 from kerasrepr.data.linking import merged, numbered
 from kerasrepr.data.parallel import threaded_map
@@ -88,8 +88,9 @@ def audit(
                 update(done, "")
     shelf.flush()
 
-    identical = numbered(pixels)
-    copied = merged(join_near(thumbnails, identical, images.labels) if near else identical, namesakes(images))
+    alike = numbered(pixels)
+    copied = merged(join_near(thumbnails, alike, images.labels) if near else alike, namesakes(images))
+    identical = _with_equal_samples(images, alike, digests)
     labelled = np.unique(identical * len(images.class_names) + images.labels) // len(images.class_names)
     return Audit(
         digests=digests,
@@ -102,3 +103,16 @@ def audit(
         conflicts=np.flatnonzero(np.bincount(labelled)[identical] > 1),
         fingerprint=fingerprint(images, digests),
     )
+
+
+def _with_equal_samples(images: ImageSet, alike: np.ndarray, digests: np.ndarray) -> np.ndarray:
+    """Renumber the images that are `alike` in 8 bits, so that one picture at two gains is two images."""
+
+    def samples_digest(row: int) -> str:
+        samples = deep_samples(images.read(path := images.paths[row]), path)
+        return "" if samples is None else digest(np.ascontiguousarray(samples))
+
+    leaders = np.unique(alike, return_index=True)[1]
+    rows = np.flatnonzero(np.isin(alike, alike[digests != digests[leaders[alike]]])).tolist()
+    deep = dict(zip(rows, threaded_map(samples_digest, rows), strict=True))
+    return numbered(f"{number} {deep.get(row, '')}" for row, number in enumerate(alike.tolist()))

@@ -10,7 +10,7 @@ from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0*")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d{1,3})?")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]\d{1,3})?")  # without the sign, 4e01 is a code
 _CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _NO_NUMBER = ("nan", "n/a", "null", "inf", "-inf", "?")
 _STRAY_MARKS = ' .,;:!?*"`'
@@ -46,13 +46,13 @@ def check_classes(images: ImageSet) -> None:
 
 
 def _plain(name: str, typed: bool) -> str | Decimal:
-    """Return what two spellings of a class share. A, a, A+ and A- are four classes."""
+    """Return what two spellings of a class share. A, a, A+ and A- differ, as do tilt_-5 and tilt_5."""
     if typed and _NUMBER.fullmatch(name):
         return Decimal(name)
     plain = " ".join(normalize("NFKC", name).casefold().split())
     if len(name) == 1:
         return name
-    bare = re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W_])", "", plain.strip(_STRAY_MARKS))
+    bare = re.sub(r"(?<=[^\W\d_])(?:[ _-]+(?=[^\W\d_])|[ _-](?=\d))", "", plain.strip(_STRAY_MARKS))
     return bare if len(bare) > 1 else plain
 
 
@@ -79,10 +79,13 @@ def _check_typos(images: ImageSet) -> None:
 
 
 def _one_slip_apart(one: str, other: str) -> bool:
-    """Whether two names differ by one letter that is added, changed or moved within a long word."""
+    """Whether two names differ by one letter that is added, changed or moved within a long word.
+
+    A leading "a" is no slip: `atypical` is the opposite of `typical`.
+    """
 
     def shortened(name: str) -> set[str]:
-        long_words = re.finditer(rf"[a-z]{{{_TYPO_LETTERS},}}", name)
-        return {name, *(name[:at] + name[at + 1 :] for word in long_words for at in range(*word.span()))}
+        long_words = re.finditer(rf"(?=[a-z]{{{_TYPO_LETTERS}}})a?([a-z]+)", name)
+        return {name, *(name[:at] + name[at + 1 :] for word in long_words for at in range(*word.span(1)))}
 
     return not shortened(one.casefold()).isdisjoint(shortened(other.casefold()))

@@ -4,9 +4,12 @@ import hashlib
 import logging
 from dataclasses import replace
 
+import numpy as np
+
 from kerasrepr.data.decode.dicom import load_pydicom
 from kerasrepr.data.imageset import ImageSet, texts
 from kerasrepr.data.sources.folders import PICTURES, SUFFIXES, format_in
+from kerasrepr.data.sources.names import Paths
 
 logger = logging.getLogger(__name__)
 
@@ -25,23 +28,22 @@ def _is_dicom(path: str) -> bool:
 
 
 def with_patients(images: ImageSet) -> ImageSet:
-    """Group the DICOM files by patient, unless the set has groups. Patients are numbered as they appear."""
-    if images.groups is not None:
-        return images
-    rows = [
-        row
-        for row, path in enumerate(images.paths)
-        if not path.lower().endswith(PICTURES) and _is_dicom(path)
-    ]
+    """Group the DICOM files by patient, unless the set has groups."""
+    return images if images.groups is not None else replace(images, groups=patients_of(images.paths))
+
+
+def patients_of(paths: Paths) -> np.ndarray | None:
+    """Return each file's patient, if there are DICOM files of several. They are numbered as they appear."""
+    rows = [row for row, path in enumerate(paths) if not path.lower().endswith(PICTURES) and _is_dicom(path)]
     if not rows:
-        return images
+        return None
     pydicom = load_pydicom()
-    groups = texts([""] * len(images))
+    groups = texts([""] * len(paths))
     patients: dict[str, _Patient] = {}
     for row in rows:
         try:
             header = pydicom.dcmread(
-                images.paths[row], force=True, stop_before_pixels=True, specific_tags=["PatientID"]
+                paths[row], force=True, stop_before_pixels=True, specific_tags=["PatientID"]
             )
             identifier = str(header.get("PatientID") or "").strip()
         except Exception:  # the audit names unreadable files
@@ -51,8 +53,8 @@ def with_patients(images: ImageSet) -> ImageSet:
             patient.key = f"patient-{hashlib.sha256(identifier.encode()).hexdigest()[:12]}"
     if len(patients) < 2:
         logger.warning("The DICOM files do not tell patients apart. A table with a `group` column can.")
-        return images
-    return replace(images, groups=groups)
+        return None
+    return groups
 
 
 def identified(images: ImageSet) -> ImageSet:

@@ -27,6 +27,11 @@ logger = logging.getLogger(__name__)
 _NO_ID = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"])
 
 
+def is_part(kind: str) -> bool:
+    """Whether a kind of ID names something that a patient may have several of."""
+    return kind.startswith(("lesion", "case", "study", "exam", "slide", "video"))
+
+
 def id_key(identifier: str) -> str:
     """Take P01, p01 and p1 as one patient: joining two by mistake is harmless, and dividing one is a leak."""
     plain = composed(identifier).casefold()
@@ -45,13 +50,16 @@ def from_ids(columns: Mapping[str, Sequence[str]]) -> np.ndarray | None:
     """
     numbers: np.ndarray | None = None
     used: dict[str, list[str]] = {}
-    for name, cells in columns.items():
-        keys = list(map(cache(id_key), cells))
+    people: list[str] = []
+    for name in sorted(columns, key=is_part):
+        keys = list(map(cache(id_key), cells := columns[name]))
         if not any(keys):
             continue
-        if numbers is not None and _only_counts(keys, numbers):
-            logger.info("Not grouping by %s: the same one recurs in most groups.", name)
+        if numbers is not None and (_only_counts(keys, numbers) or (is_part(name) and _shared(keys, people))):
+            logger.info("Not grouping by %s, whose values recur from one group to the next.", name)
             continue
+        if not is_part(name):
+            people = [person or key for person, key in zip(people or keys, keys, strict=True)]
         numbers = numbered(keys) if numbers is None else merged(numbers, numbered(keys))
         used[name] = [cell if key else "" for cell, key in zip(cells, keys, strict=True)]
     if numbers is None:
@@ -71,6 +79,13 @@ def _only_counts(keys: list[str], numbers: np.ndarray) -> bool:
     spans = Counter(key for key, _ in pairs)
     divide_a_group = len(pairs) > len({number for _, number in pairs})
     return (divide_a_group or len(spans) == 1) and max(spans.values()) > max(2, (numbers.max() + 1) / 2)
+
+
+def _shared(keys: list[str], people: list[str]) -> bool:
+    """Whether most people share an ID with several others, as they do the number of a visit or a cohort."""
+    pairs = set(filter(all, zip(keys, people, strict=False)))
+    spans = Counter(key for key, _ in pairs)
+    return len({person for key, person in pairs if spans[key] > 2}) > len({person for _, person in pairs}) / 2
 
 
 def with_named_patients(images: ImageSet) -> ImageSet:
@@ -112,7 +127,9 @@ def _ids_in_paths(images: ImageSet) -> dict[str, list[str]]:
                 columns[word] = [""] * len(paths)
             columns[word][row] = identifier
     classes = [images.class_names[label] for label in images.labels]
-    return {word: ids for word, ids in columns.items() if not _are_the_classes(ids, classes)}
+    return {
+        word: ids for word, ids in columns.items() if len(set(ids)) > 1 and not _are_the_classes(ids, classes)
+    }
 
 
 def _are_the_classes(ids: list[str], classes: list[str]) -> bool:

@@ -153,3 +153,27 @@ def test_inspect_accounts_for_every_file(cli, put, table):
     printed = cli("inspect", "--data", root).stdout
     assert "3 used, 1 mask, 4 ignored, 1 unreadable" in printed
     assert "notes.txt" in printed
+
+
+def test_an_old_listing_or_one_of_other_images_leaves_class_folders_alone(put, table):
+    root = put(*(f"{name}/{i}.png" for name in ("cat", "dog") for i in range(8)))
+    table("id,label", *(f"{i},{i % 2}" for i in range(8)))
+    assert load_images(root).class_names == ("cat", "dog")
+    put(*(f"{name}/{name}{i}.png" for name in ("cat", "dog") for i in range(8)))
+    table("id,label", *(f"cat{i},0" for i in range(8)), *(f"dog{i},{int(i > 0)}" for i in range(8)))
+    assert load_images(root).class_names == ("cat", "dog")
+
+
+def test_a_table_cuts_across_folders_that_number_their_files_alike(put, table):
+    files = [f"{site}/{i}.png" for site in ("lyon", "nice") for i in range(2)]
+    table("path,label", *(f"{file},{row % 2}" for row, file in enumerate(files)))
+    with pytest.raises(InputError, match="labels the images otherwise"):
+        load_images(put(*files))
+
+
+def test_raw_files_backups_and_a_drives_own_folders_are_ignored(put):
+    root = put("cat/a.png", "dog/b.png", "$RECYCLE.BIN/c.png")
+    for name in ("a.png~", "a.png_original", "a.2"):
+        (root / "cat" / name).write_bytes((root / "cat/a.png").read_bytes())
+    (root / "dog/b.CR2").write_bytes(b"II*\0\x10\0\0\0CR")
+    assert list(listed(load_images(root), root)) == ["cat/a.2", "cat/a.png", "dog/b.png"]

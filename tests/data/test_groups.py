@@ -1,3 +1,5 @@
+import numpy as np
+import pydicom
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,6 +82,8 @@ def test_patients_in_paths_are_groups(put, table, caplog, name):
         ["case1_mild/case1_a.png", "case1_bad/case1_b.png", "case2/case2_c.png"],
         ["train/person/person_1_a.png", "test/person/person_1_b.png", "train/cat/1.png"],
         ["cat/sub1/a.png", "cat/part2/a.png", "dog/sub1/a.png", "dog/patient_photos/a.png"],
+        ["cat/patch1/a.png", "cat/patch2/a.png", "dog/patch1/a.png", "dog/patch2/a.png"],
+        ["cat/cases2019/a.png", "cat/cases2019/b.png", "dog/cases2019/a.png"],
     ],
 )
 def test_classes_and_other_folders_are_no_groups(put, files):
@@ -91,3 +95,37 @@ def test_patients_that_a_label_map_diagnoses_become_groups(put):
     diagnoses = {"patient0": "ill", "patient1": "ill", "patient2": "well"}
     assert partition(load_images(root, label_map=diagnoses)) == [0, 0, 1, 1, 2, 2]
     assert load_images(root, label_map={"patient0": "Ann"}).groups is None
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "expected"),
+    [
+        ("patient_id,study_id", "1,A 2,A 3,A 4,B 5,B 5,B", [0, 1, 2, 3, 4, 4]),
+        ("lesion_id,participant_id", "1,A 2,A 1,B 2,B 1,C 1,C", [0, 0, 1, 1, 2, 2]),
+        ("patient_id,lesion_id", "A,1 B,2 C,1 D,2 E,1 F,2", [0, 1, 2, 3, 4, 5]),
+        ("patient_id,lesion_id", "1,A 2,A 3,B 4,C 5,D 6,E", [0, 0, 1, 2, 3, 4]),
+        ("group,patient_id", "1,A 2,A 3,B 4,B 5,C 6,C", [0, 0, 1, 1, 2, 2]),
+        ("person_id,video_id", "a,1 b,1 a,1 b,1 a,1 b,1", None),
+    ],
+)
+def test_cohorts_counters_and_labels_join_no_patients(put, table, header, rows, expected):
+    put(*(f"{row}.png" for row in range(6)))
+    lines = (f"{row},{'ab'[row % 2]},{cells}" for row, cells in enumerate(rows.split()))
+    assert partition(load_images(table(f"image,label,{header}", *lines))) == expected
+
+
+def test_a_split_of_one_video_keeps_its_group(put, table):
+    root = put("a.png", "b.png", "c.png")
+    table("path,label,video_id", "a,x,1", "b,y,2", name="train.csv")
+    table("path,label,video_id", "c,x,1", name="test.csv")
+    assert partition(load_images(root)) == [0, 1, 0]
+
+
+def test_a_table_of_studies_leaves_dicom_patients_whole(tmp_path, table):
+    for row, patient in enumerate(["ann", "ann", "bo", "cy"]):
+        scan = pydicom.Dataset()
+        scan.SOPClassUID, scan.PatientID = pydicom.uid.SecondaryCaptureImageStorage, patient
+        scan.set_pixel_data(np.zeros((4, 4), "uint8"), "MONOCHROME2", 8)
+        scan.save_as(tmp_path / f"{row}.dcm", enforce_file_format=True)
+    images = load_images(table("path,label,study_id", *(f"{row},{row % 2},S{row}" for row in range(4))))
+    assert list(images.groups) == ["patient-1", "patient-1", "patient-2", "patient-3"]

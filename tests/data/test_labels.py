@@ -101,6 +101,7 @@ def test_a_slip_is_refused_with_both_spellings(labelled, usual, slip):
         ["nevus", "nevus, atypical", "orange", "juice", "orange juice"],
         ["Animalia|Aves", "Animalia|Insecta"],
         [*["subtype a"] * 4, "subtype b", *["grade1"] * 4, "grade2"],
+        [*["typical"] * 4, "atypical", "tilt_-5", "tilt_5", "4e01", "40"],
     ],
 )
 def test_classes_that_only_look_alike_stay(labelled, labels):

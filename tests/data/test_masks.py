@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
+from PIL import Image
 
 from kerasrepr.data import load_images
+from kerasrepr.errors import InputError
 
 
 def relative(paths, root):
@@ -20,6 +23,10 @@ def relative(paths, root):
         ("{c} lesion/{i}.png", "{c} lesion/{i}_mask.png"),
         ("{c}/{i}.png", "{c}_masks/{i}.png"),
         ("{c}/{c}{i}.png", "masks/{c}{i}.png"),
+        ("{c}/{i}.png", "{c}/{i}_lesion.png"),
+        ("images/{c}/{i}.jpg", "masks/{c}/{i}_mask.png"),
+        ("Images/train/{c}/{i}.jpg", "Ground Truth/train/{c}/{i}.png"),
+        ("train/img/{c} lesion/{i}.png", "train/labels/{c} lesion/{i}.png"),
     ],
 )
 def test_masks_go_to_their_images(put, image, mask):
@@ -71,3 +78,19 @@ def test_a_mask_column_honours_the_image_folder(put, table, cell):
     root = put("far/1.png", "far/seg/1.png")
     listed = table("path,label,mask", f"1.png,a,{cell}", name="tables/t.csv")
     assert relative(load_images(listed, image_folder=root / "far").masks, root) == ["far/seg/1.png"]
+
+
+@pytest.mark.parametrize("inside", ["part{}", "patient{}"])
+def test_images_and_masks_without_classes_inside_are_refused(put, inside):
+    root = put(*(f"{kind}/{inside.format(i)}/a.png" for kind in ("images", "masks") for i in range(2)))
+    with pytest.raises(InputError, match="not classes"):
+        load_images(root)
+
+
+@pytest.mark.parametrize("name", ["{c}/lesion/x{i}.png", "{c}/roi/{i}.png"])
+def test_dark_scans_of_lesions_are_no_masks(put, name):
+    names = [form.format(c=c, i=i) for form in (name, "{c}/{i}.png") for c in "ab" for i in range(3)]
+    root = put(*names)
+    for file in names:
+        Image.fromarray(np.pad(np.asarray(Image.open(root / file))[..., 0], 48)).save(root / file)
+    assert len(load_images(root)) == 12

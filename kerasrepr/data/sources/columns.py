@@ -26,11 +26,9 @@ SPELLINGS = {
 }
 """Each role's usual names, the surest first. Two columns with equally sure names are ambiguous."""
 
-ID_COLUMNS = (
-    *("group", "patientid", "patient", "subjectid", "subject", "lesionid"),
-    *("participantid", "personid", "caseid", "studyid", "examid", "slideid", "videoid"),
-)
-"""The columns that join rows into groups."""
+SURE_IDS = ("group", "patientid", "patient", "subjectid", "subject", "lesionid")
+OTHER_IDS = ("participantid", "personid", "caseid", "studyid", "examid", "slideid", "videoid")
+"""The columns that join rows into groups. The others count only if they tell rows apart."""
 
 _BIT = re.compile(r"([01])([.,]0*)?(e[+-]?0+)?", re.IGNORECASE)
 _TRUTH = {"true": "1", "false": "0"}
@@ -56,7 +54,7 @@ class Columns:
     Attributes:
         lines: Each row's line.
         roles: The cells for each of "path", "label", "mask" and "split" that the table has.
-        ids: The cells of each ID column, the widest first.
+        ids: The cells of each ID column.
         others: The cells of the columns that have no role, by name.
         remarks: Sentences on the columns that were taken by another name than their role's.
     """
@@ -129,14 +127,12 @@ class Columns:
         return None
 
     def _id_columns(self) -> list[int | None]:
-        found = [column for name in ID_COLUMNS for column, free in enumerate(self._free) if free == name]
-        # One study or video for the whole table says nothing about its rows.
-        narrow = ID_COLUMNS[ID_COLUMNS.index("lesionid") + 1 :]
-        found = [at for at in found if self._free[at] not in narrow or len(set(self._cells[at])) > 1]
-        filled = [column for column in found if any(self._cells[column])]
-        if names := [self._header[column] for column in filled if self._free[column] != "group"]:
-            self.remarks.append(f"Keeping rows together that share their {some(names)}.")
-        return [*filled]
+        return [
+            column
+            for name in (*SURE_IDS, *OTHER_IDS)
+            for column, free in enumerate(self._free)
+            if free == name and any(self._cells[column])
+        ]
 
     def _findings(self, marks: Mapping[str, list[str]], positive: Sequence[str]) -> list[str] | None:
         """Return a list of findings for each row, if they have columns and a row need not have just one."""

@@ -1,6 +1,7 @@
 """Folders whose labels are in tables that lie there, as Kaggle, Roboflow and Hugging Face hand them out."""
 
 import logging
+from collections import Counter
 from pathlib import Path
 
 from kerasrepr.data import spreadsheet
@@ -8,7 +9,7 @@ from kerasrepr.data.imageset import SPLITS, ImageSet
 from kerasrepr.data.sources import folders, label_table
 from kerasrepr.data.sources.columns import Columns, find_table
 from kerasrepr.data.sources.label_table import TableOptions
-from kerasrepr.data.sources.names import PATIENT_FOLDER, is_never_a_class, is_storage, split_in, words
+from kerasrepr.data.sources.names import Paths, are_classes, is_never_a_class, split_in, words
 from kerasrepr.data.wording import some
 from kerasrepr.errors import InputError
 
@@ -16,6 +17,9 @@ logger = logging.getLogger(__name__)
 
 _NOT_LABELS = frozenset(["submission", "predictions", "suspects", "split", "history"])
 """Words in the names of tables that hold guesses or records."""
+
+_MOVED = 0.1
+"""A table that disagrees with the folders on no more than this share of the images is their old listing."""
 
 
 def load(root: Path, options: TableOptions) -> ImageSet:
@@ -27,7 +31,7 @@ def load(root: Path, options: TableOptions) -> ImageSet:
         return folders.load(root)
     places = [folder for _, folder in parts if folders.subfolders(folder)] or [root]
     names = {folder.name for place in places for folder in folders.subfolders(place)}
-    if _are_classes(names) and not options.columns and not options.image_folder:
+    if are_classes(names) and not options.columns and not options.image_folder:
         images = folders.load(root)
         for path in tables:
             _refuse_other_labels(images, path)
@@ -45,12 +49,6 @@ def load(root: Path, options: TableOptions) -> ImageSet:
         labelled = dict(sorted(labelled.items(), key=lambda table: SPLITS.index(table[1])))
     logger.info("Taking the labels from %s.", some(map(str, labelled)))
     return label_table.load(str(root), labelled, options)
-
-
-def _are_classes(names: set[str]) -> bool:
-    """Whether folders are named as classes, and not as places to keep files or as patients."""
-    telling = [name for name in names if not is_storage(name) and not PATIENT_FOLDER.match(name)]
-    return len(telling) > 1 and not any(map(is_never_a_class, names))
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -89,22 +87,35 @@ def _refuse_other_labels(images: ImageSet, path: Path) -> None:
         labels = _labels(path, TableOptions())
     except InputError:
         labels = {}
-
-    def stem(file: str) -> str:
-        return file.replace("\\", "/").rpartition("/")[2].partition(".")[0]
-
-    by_stem = {stem(cell): label for cell, label in labels.items()}
-    pairs = {
-        (folder, by_stem.get(stem(file))) for file, folder in zip(images.paths, images.labels, strict=True)
-    }
-    pairs = {(folder, label) for folder, label in pairs if label}
-    named = {spreadsheet.key(label) for label in by_stem.values()} & set(
+    found = zip(map(str, images.labels), _label_of_each(images.paths, labels), strict=True)
+    pairs = Counter(pair for pair in found if pair[1])
+    named = not set(map(spreadsheet.key, labels.values())).isdisjoint(
         map(spreadsheet.key, images.class_names)
     )
-    crossed = len(pairs) > max(len({folder for folder, _ in pairs}), len({label for _, label in pairs}))
-    if crossed and not named and len(by_stem) == len(labels):
+    # The most images that agree, if each folder stands for one label or each label for one folder.
+    rising = pairs.most_common()[::-1]
+    agreeing = max(sum({pair[side]: number for pair, number in rising}.values()) for side in (0, 1))
+    if agreeing < (1 - _MOVED) * pairs.total() and not named:
         raise InputError(
             f"{path} labels the images otherwise than the folders {some(images.class_names)} do. "
             "Pass that file to use its labels, or move it away to use the folders'."
         )
     logger.info("The classes are the folders. Not used: %s.", path)
+
+
+def _label_of_each(paths: Paths, labels: dict[str, str]) -> list[str]:
+    """Return the label of the row with each file's name, or with its folder too where names recur."""
+
+    def by_ending(files: Paths, depth: int) -> dict[str, str]:
+        endings = ["/".join(file.replace("\\", "/").split("/")[-depth:]) for file in files]
+        endings = [
+            end.rpartition(".")[0] if end.lower().endswith(folders.SUFFIXES) else end for end in endings
+        ]
+        times = Counter(endings)
+        return {end: file for end, file in zip(endings, files, strict=True) if times[end] == 1}
+
+    found: dict[str, str] = {}
+    for depth in (1, 2) if labels else ():
+        rows = by_ending([*labels], depth)
+        found |= {path: labels[rows[end]] for end, path in by_ending(paths, depth).items() if end in rows}
+    return [found.get(path, "") for path in paths]

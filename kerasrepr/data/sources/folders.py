@@ -9,8 +9,9 @@ import numpy as np
 
 from kerasrepr.data.decode.formats import HEAD_BYTES, format_of
 from kerasrepr.data.imageset import SPLITS, ImageSet, split_named, texts
-from kerasrepr.data.sources.names import is_never_a_class, is_storage, split_in
-from kerasrepr.data.sources.outputs import only_results, own_pictures
+from kerasrepr.data.sources.masks import is_mask_folder, with_masks_apart
+from kerasrepr.data.sources.names import IMAGE_WORDS, are_classes, is_never_a_class, is_storage, split_in
+from kerasrepr.data.sources.outputs import DEFAULT_PLACES, only_results, own_pictures
 from kerasrepr.data.spreadsheet import composed
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
@@ -24,7 +25,15 @@ PICTURES = (
 )
 SUFFIXES = (*PICTURES, ".dcm", ".dicom", ".ima")
 _COMMONEST = (".png", ".jpg", ".JPEG")
-_HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
+_HIDDEN = (
+    ".",
+    "__MACOSX",
+    "__pycache__",
+    "@eaDir",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    "lost+found",
+)
 _LITTER = ("Thumbs.db", "desktop.ini")
 
 
@@ -40,11 +49,12 @@ def is_image(entry: os.DirEntry[str]) -> bool:
     """Judge by the suffix. Scanners and downloads leave none, or a number, so look inside those files."""
     if entry.name.lower().endswith(SUFFIXES):
         return not entry.is_dir()
-    if entry.name.partition(".")[2].rpartition(".")[2].isalpha() or entry.name == "DICOMDIR":
+    suffix = entry.name.partition(".")[2].rpartition(".")[2]
+    if suffix.isalpha() or entry.name == "DICOMDIR" or not entry.is_file():
         return False
-    if not entry.is_file():
-        return False
-    return bool(format_in(entry.path))
+    kind = format_in(entry.path)
+    # A camera's `.cr2` starts as a TIFF does, and `.jpg~` is a backup.
+    return kind == "dicom" if any(map(str.isalpha, suffix)) else bool(kind)
 
 
 def format_in(path: str) -> str:
@@ -119,14 +129,39 @@ def split_folders(root: Path) -> list[tuple[str, Path]]:
 
 
 def load(root: Path) -> ImageSet:
+    top, masks = _images_and_masks(root)
+    parts = []
+    for split, folder in _parts(top):
+        classes, more_masks = _images_and_masks(folder)
+        parts.append((split, classes))
+        masks |= more_masks
+    images = from_classes(str(root), parts)
+    return with_masks_apart(images, masks) if masks else images
+
+
+def _parts(root: Path) -> list[tuple[str, Path]]:
+    """Return each split with its folder of classes. Without splits, that is the root."""
     parts = split_folders(root)
     others = [folder.name for folder in subfolders(root) if not split_named(folder.name)]
     # A `train` folder without class folders may itself be a class, of locomotives.
     if any(subfolders(folder) for _, folder in parts):
         if others:
             logger.warning("%s is read by its split folders. Not used: %s.", root, some(others))
-        return from_classes(str(root), parts)
-    return from_classes(str(root), parts if parts and not others else [("", root)])
+        return parts
+    return parts if parts and not others else [("", root)]
+
+
+def _images_and_masks(folder: Path) -> tuple[Path, dict[str, str]]:
+    """Return where the classes are, and any masks that are kept apart, as in `images/cat` and `masks/cat`."""
+    inside = subfolders(folder)
+    trees = [sub for sub in inside if is_mask_folder(sub.name)]
+    others = [sub for sub in inside if sub not in trees and sub.name not in DEFAULT_PLACES]
+    if not trees or len(others) != 1 or (top := others[0]).name.lower() not in IMAGE_WORDS:
+        return folder, {}
+    places = [split for _, split in split_folders(top)] or [top]
+    if not are_classes({sub.name for place in places for sub in subfolders(place)}):
+        return folder, {}
+    return top, {str(top / Path(mask).relative_to(tree)): mask for tree in trees[::-1] for mask in walk(tree)}
 
 
 def from_classes(name: str, parts: list[tuple[str, Path]]) -> ImageSet:

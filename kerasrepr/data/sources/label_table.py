@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unicodedata import normalize
 
-from kerasrepr.data import groups
+import numpy as np
+
+from kerasrepr.data import dicom, groups
 from kerasrepr.data.imageset import ImageSet, split_named, texts
 from kerasrepr.data.sources import folders, ilsvrc
-from kerasrepr.data.sources.columns import Columns, find_table
+from kerasrepr.data.sources.columns import SURE_IDS, Columns, find_table
 from kerasrepr.data.sources.locate import Locator
 from kerasrepr.data.sources.names import split_in
 from kerasrepr.data.spreadsheet import Row, Spreadsheet, key
-from kerasrepr.data.wording import count
+from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -45,9 +47,7 @@ def load(name: str, tables: Mapping[Path, str], options: TableOptions) -> ImageS
         logger.warning("%s names a file a second time in %s.", name, count(repeats, "row"))
     for remark in dict.fromkeys(remark for part in parts for remark in part.remarks):
         logger.info(remark)
-    grouped = groups.from_ids(
-        _stacked([{key(n): ids for n, ids in part.ids.items()} for part in parts], parts)
-    )
+    grouped = _groups(parts, roles, named="group" in options.columns)
     if grouped is not None and (blank := int((grouped == "").sum())):
         logger.warning("%s has no group in %s. Each counts as a group of its own.", name, count(blank, "row"))
     others = _stacked([part.others for part in parts], parts)
@@ -61,6 +61,25 @@ def load(name: str, tables: Mapping[Path, str], options: TableOptions) -> ImageS
         columns={column: texts(cells) for column, cells in others.items()},
         tables=tuple(map(str, tables)),
     )
+
+
+def _groups(parts: list[Columns], roles: Mapping[str, list[str]], named: bool) -> np.ndarray | None:
+    """Return the groups that the ID columns give, or the one that the user has `named`."""
+    ids = _stacked([{key(header): cells for header, cells in part.ids.items()} for part in parts], parts)
+    if named:
+        return groups.from_ids(ids)
+    # One study for all the rows says nothing, and nor does a `person_id` that is the label.
+    ids = {
+        kind: cells
+        for kind, cells in ids.items()
+        if kind in SURE_IDS or (len(set(cells)) > 1 and cells != roles["label"])
+    }
+    headers = {key(header): header for part in parts for header in part.ids}
+    if guessed := [headers[kind] for kind in ids if kind != "group"]:
+        logger.info("Keeping rows together that share their %s.", some(guessed))
+    if ids and all(map(groups.is_part, ids)) and (patients := dicom.patients_of(roles["path"])) is not None:
+        ids["patient"] = patients.tolist()
+    return groups.from_ids(ids)
 
 
 def _stacked(columns: list[dict[str, list[str]]], parts: list[Columns]) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import permutations
@@ -30,6 +30,9 @@ _IN_NAME = re.compile(rf"^(?:{_WORDS})(?![a-z])[ _.-]*|[ _.-]*(?<![a-z])(?:{_WOR
 _IMAGE_IN_NAME = re.compile(
     r"^(?:image|img)(?![a-z])[ _.-]*|[ _.-]+(?:image|img)$|\.(?:jpe?g|png|bmp|tiff?)$"
 )
+_ALSO_PICTURES = {"", "lesion", "roi"}
+"""Marks that pictures bear too. Dark scans look flat, so such a file must be flatter than its image."""
+
 _SAMPLE = 5
 _FLAT, _NEARLY_FLAT, _SHADED = range(3)
 
@@ -87,6 +90,22 @@ def with_masks(images: ImageSet) -> ImageSet:
     remains = (kept.counts() > 0) | (images.counts() == 0)
     names = tuple(texts(images.class_names)[remains])
     return replace(kept, labels=(np.cumsum(remains) - 1)[kept.labels], class_names=names)
+
+
+def is_mask_folder(name: str) -> bool:
+    return bool(_IN_FOLDER.fullmatch(name.lower()))
+
+
+def with_masks_apart(images: ImageSet, masks: Mapping[str, str]) -> ImageSet:
+    """Give images the masks from a tree like theirs. Each comes under the path it would have among them."""
+
+    def place(path: str) -> tuple[str, str]:
+        name = _Name.of(path)
+        return name.folder, name.base
+
+    by_place = {place(path): mask for path, mask in reversed([*masks.items()])}  # of several, the first stays
+    found = texts(by_place.get(place(path), "") for path in images.paths)
+    return replace(images, masks=found) if found.any() else images
 
 
 def find_masks(paths: Paths, labels: np.ndarray) -> dict[int, int | None]:
@@ -147,7 +166,8 @@ def _candidates(paths: list[str], labels: np.ndarray) -> dict[tuple[str, ...], l
             matches = elsewhere
         image = next((match for match in matches if not beside or labels[match] == labels[row]), None)
         if image is not None or name.folder_mark or name.mark.startswith("mask"):
-            schemes["name", name.folder_mark, name.mark].append(_Candidate(row, image, beside))
+            sure = beside and not {name.folder_mark, name.mark} <= _ALSO_PICTURES
+            schemes["name", name.folder_mark, name.mark].append(_Candidate(row, image, sure))
     return schemes
 
 

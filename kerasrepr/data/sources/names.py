@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ _BESIDE_IMAGES = frozenset(["masks", "labels", "annotations"])
 _PEOPLE = "patient|subject|participant|person|case|sub(?=-)"
 _NUMBER = r"[ _#-]*(?:(?:id|no)[ _.-]*)?[a-z]{0,3}-?\d+"
 
-PATIENT_FOLDER = re.compile(rf"({_PEOPLE}|subj|pat|pt|p(?=\d\d+$)){_NUMBER}", re.IGNORECASE)
+PATIENT_FOLDER = re.compile(rf"({_PEOPLE}|subj|pat(?![a-z])|pt|p(?=\d\d+$)){_NUMBER}", re.IGNORECASE)
 PATIENT_FILE = re.compile(rf"({_PEOPLE}){_NUMBER}(?=[ _(-])", re.IGNORECASE)
 MASK_WORDS = ("masks?", "seg(?:s|mentations?)?", "gt", "truths?", "labels?", "annotations?", "lesion", "roi")
 
@@ -47,6 +47,12 @@ def is_never_a_class(name: str) -> bool:
     """Whether a folder is named just for its kind of file, as `images`, `train_images` and `masks` are."""
     kinds = (IMAGE_WORDS - {"input"}) | _BESIDE_IMAGES
     return is_storage(name) and not kinds.isdisjoint(words(name))
+
+
+def are_classes(names: Collection[str]) -> bool:
+    """Whether folders are named as classes, and not as places to keep files or as patients."""
+    telling = [name for name in names if not is_storage(name) and not PATIENT_FOLDER.match(name)]
+    return len(telling) > 1 and not any(map(is_never_a_class, names))
 
 
 def shared_start(paths: Paths) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import tifffile
 
 from kerasrepr.data.imageset import ImageSet, read_file, split_named, texts
 from kerasrepr.data.sources.names import split_in, words
@@ -109,8 +110,6 @@ def _names(labels: np.ndarray, path: Path) -> list[str]:
 
 def _encoded(image: np.ndarray) -> bytes:
     if image.dtype == np.float32:
-        import tifffile
-
         file = io.BytesIO()
         tifffile.imwrite(file, image, photometric="rgb" if image.ndim == 3 else "minisblack")
         return file.getvalue()

@@ -16,7 +16,7 @@ _DRAWN = {
 }
 """The files that mark each kind of output folder, and the pictures that are drawn beside them."""
 
-_DEFAULT_PLACES = ("runs", "studies", "saved_models")
+DEFAULT_PLACES = ("runs", "studies", "saved_models")
 
 
 def own_pictures(names: Collection[str]) -> set[str]:
@@ -33,11 +33,11 @@ def in_default_place(path: StrPath, root: Path) -> bool:
     """Whether a path is in or under an output folder such as `runs/NAME` that lies below `root`."""
     parts = Path(path).relative_to(root).parts
     folders = (root.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1))
-    return any(folder.parent.name in _DEFAULT_PLACES and _has_record(folder) for folder in folders)
+    return any(folder.parent.name in DEFAULT_PLACES and _has_record(folder) for folder in folders)
 
 
 def only_results(folder: Path, images: Collection[str]) -> bool:
     """Whether a folder is for results and not a class, given the images in it other than `own_pictures`."""
-    if folder.name in _DEFAULT_PLACES:
+    if folder.name in DEFAULT_PLACES:
         return all(in_default_place(image, folder) for image in images)
     return not images and any(map(_has_record, (folder, *folder.rglob("*/"))))

@@ -16,11 +16,9 @@ def _load_keras() -> None:
         return
     import tensorflow as tf
 
-    if tf.config.list_physical_devices("GPU"):
-        return
     if onednn.has_slow_spots():
         tf.nn.convolution = onednn.with_detours(tf.nn.convolution)
-    if onednn.is_overlooked():
+    if onednn.is_overlooked() and not tf.config.list_physical_devices("GPU"):
         warnings.warn(
             "TensorFlow was loaded without oneDNN, which trains about twice as fast on this processor. "
             f"Set {onednn.SWITCH}=1 in the environment before importing TensorFlow or Keras.",

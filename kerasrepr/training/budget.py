@@ -20,7 +20,7 @@ from kerasrepr.training.preparation import Preparation, Request
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.resizing import LEAST_SIDE, Form, phases
 from kerasrepr.training.stage import Stage
-from kerasrepr.training.supervisor import report_steps
+from kerasrepr.training.supervisor import QUICK_SAVE, SAVING_SHARE, report_steps
 from kerasrepr.training.task import Task
 
 log = logging.getLogger(__name__)
@@ -68,36 +68,50 @@ class StageTimes:
         images: In one of its epochs.
         batch_size: Its own.
         step_seconds: In each of its forms.
+        validation_seconds: At each report, if the stage has a validation of its own.
     """
 
     share: float
     images: int
     batch_size: int
     step_seconds: dict[Form, float]
+    validation_seconds: float | None
 
-    def seconds(self, run: Recipe, report_seconds: float) -> float:
+    def seconds(self, run: Recipe, usual_validation: float, saving_seconds: float) -> float:
         recipe = replace(run, epochs=self.share * run.epochs, batch_size=self.batch_size)
         parts = phases(recipe, recipe.steps(self.images))
         training = sum(len(steps) * self.step_seconds[form] for form, steps in parts)
-        return training + len(report_steps(recipe, self.images)) * report_seconds
+        reports = len(report_steps(recipe, self.images))
+        saving = reports * saving_seconds
+        if saving_seconds >= QUICK_SAVE:
+            saving = min(saving, saving_seconds + SAVING_SHARE * training)
+        validation = usual_validation if self.validation_seconds is None else self.validation_seconds
+        return training + reports * validation + saving
 
 
 @dataclass
 class Rehearsal(Task):
-    """A task whose stages only take a few steps, to time them. It spoils its model, and writes nothing."""
+    """A task whose stages only take a few steps, to time them. It spoils its model, and writes nothing.
+
+    Attributes:
+        timing_seconds: To spend on each stage's steps.
+        stages: What those that have been rehearsed cost.
+        repeated_seconds: Spent on steps and validation, of which the real run will do more or less.
+    """
 
     timing_seconds: float = 0.0
     stages: list[StageTimes] = field(default_factory=list)
-    stepping_seconds: float = 0.0
+    repeated_seconds: float = 0.0
 
     def fit(
         self, title: str = "", validate: Callable[[], dict[str, float]] | None = None, **stage: Any
     ) -> None:
         whole: Stage = self.stage(**stage)
         step_seconds, spent = timing.time_steps(whole, self.devices, self.precision, self.timing_seconds)
+        validation = None if validate is None else timing.time_call(validate)
         share = whole.recipe.epochs / self.recipe.epochs
-        self.stages.append(StageTimes(share, whole.images, whole.recipe.batch_size, step_seconds))
-        self.stepping_seconds += spent
+        self.stages.append(StageTimes(share, whole.images, whole.recipe.batch_size, step_seconds, validation))
+        self.repeated_seconds += spent + 2 * (validation or 0)
 
 
 def with_affordable_size(request: Request, images: ImageSet, budget: Budget) -> Request:
@@ -142,7 +156,7 @@ def _fitted(prepared: Preparation, budget: Budget, folder: RunFolder, pressed: b
     with request.devices.scope(), _quiet():
         model = request.method.train(rehearsal)
     # The run will compile, and do a method's work between its stages, as the rehearsal did.
-    setup = time.monotonic() - began - rehearsal.stepping_seconds
+    setup = time.monotonic() - began - rehearsal.repeated_seconds
     scoring_setup, per_image = timing.time_scoring(
         model, training, request.precision, budget.timing_seconds / 2
     )
@@ -150,14 +164,15 @@ def _fitted(prepared: Preparation, budget: Budget, folder: RunFolder, pressed: b
     prepared = prepared.with_recipe(prepared.recipe)
 
     scoring = 2 * scoring_setup + rehearsal.scored * per_image  # validation is compiled too
-    report = len(rehearsal.validation.images) * per_image + saving
+    validation = len(rehearsal.validation.images) * per_image
 
     def seconds(epochs: float) -> float:
-        stages = sum(stage.seconds(replace(nominal, epochs=epochs), report) for stage in rehearsal.stages)
+        stages = sum(
+            stage.seconds(replace(nominal, epochs=epochs), validation, saving) for stage in rehearsal.stages
+        )
         return setup + stages + saving + scoring + CLOSING_SECONDS
 
-    # A method gives each of several stages whole epochs.
-    least = LEAST_STEPS * nominal.batch_size / len(training) if len(rehearsal.stages) == 1 else 2
+    least = LEAST_STEPS * nominal.batch_size / len(training)
     left, largest = budget.left, request.devices.cluster.largest
     (missing,) = largest([seconds(least) - left])
     if missing > 0:

@@ -16,6 +16,7 @@ from kerasrepr.data.batches import Batches
 from kerasrepr.data.cache import PixelCache
 from kerasrepr.data.parallel import cores
 from kerasrepr.errors import InputError
+from kerasrepr.layers.base import on_tensorflow
 from kerasrepr.layers.multihead import all_layers
 from kerasrepr.machine import memory_limit
 from kerasrepr.models import model_info
@@ -124,6 +125,8 @@ def ready(stage: Stage, devices: Devices, precision: str) -> Iterator[keras.Opti
         raise InputError(f"A batch of {recipe.batch_size} does not divide among {devices.replicas} devices.")
     if set(recipe.sizes) - {1} and not isinstance(stage.batches, Batches):
         raise InputError("This method trains at one image size. Leave out sizes.")
+    if recipe.shallow and not on_tensorflow():
+        raise InputError("Training without some blocks needs KERAS_BACKEND=tensorflow. Leave out shallow.")
     own_images = recipe.batch_size // devices.cluster.workers
     if _activation_bytes(stage.model, own_images) > memory_limit() and not devices.gpus:
         raise _too_large(recipe)  # the system would kill the process without a word
@@ -144,7 +147,7 @@ def take_steps(
     else:
         cut = partial(keras.tree.map_structure, lambda rows: rows[share(len(rows))])
         data = _Steps(lambda step: cut(stage.batches(step)), steps, (shape and shape[0]) or 0)
-    if stage.recipe.batch_size == devices.replicas and onednn.has_slow_spots() and not devices.gpus:
+    if stage.recipe.batch_size == devices.replicas and onednn.has_slow_spots():
         single = data.batches  # an image and its double have the image's own mean gradient
         data.batches = lambda step: keras.tree.map_structure(
             partial(np.repeat, repeats=2, axis=0), single(step)

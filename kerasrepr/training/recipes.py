@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kerasrepr.errors import unknown
+from kerasrepr.layers.base import on_tensorflow
 from kerasrepr.training.devices import Devices, choose_devices
 from kerasrepr.training.recipe import Recipe
 
@@ -105,7 +106,7 @@ def _hurried(recipe: Recipe, job: Job) -> Recipe:
         recipe = replace(recipe, muon_rate=2 * recipe.muon_rate, dropout=0.2, min_area=0.7)
     if job.family in ("alexnet", "resnet") and not job.devices.gpus:  # a GPU would compile for each size
         recipe = replace(recipe, sizes=(0.5, 0.5, 0.75, 1.0))
-        if job.pressed and job.family == "resnet":
+        if job.pressed and job.family == "resnet" and on_tensorflow():
             recipe = replace(recipe, shallow=0.95)
     if recipe.epochs <= 1:  # no image is seen twice
         recipe = replace(recipe, crop="none", color_noise=0)

@@ -58,9 +58,10 @@ def late_blocks(model: keras.Model) -> dict[keras.Layer, keras.Layer]:
 
 
 def silence_late_blocks(model: keras.Model) -> None:
-    """Make the late blocks add nothing, so that the model answers the same when they join it."""
+    """Make late blocks that have never trained add nothing, so that the answers stay when they join."""
     for norm in late_blocks(model).values():
-        norm.gamma.assign(ops.zeros_like(norm.gamma))
+        if not norm.moving_mean.numpy().any():
+            norm.gamma.assign(ops.zeros_like(norm.gamma))
 
 
 def in_form(model: keras.Model, form: Form) -> keras.Model:

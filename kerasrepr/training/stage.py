@@ -40,3 +40,13 @@ class Stage:
     @property
     def steps(self) -> int:
         return self.recipe.steps(self.images)
+
+
+def split_epochs(
+    epochs: float, share: float, rounding: Callable[[float], int] = round
+) -> tuple[float, float]:
+    """Return a share of a run's epochs, and the rest. Whole epochs give whole ones, at least one each."""
+    if epochs != int(epochs):
+        return share * epochs, (1 - share) * epochs
+    first = max(1, rounding(share * epochs))
+    return first, max(1, epochs - first)

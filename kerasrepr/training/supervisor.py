@@ -31,6 +31,9 @@ TICK = 0.5
 REPORT_STEPS = 200
 """A run of many short epochs reports after each group of epochs that has this many steps."""
 
+QUICK_SAVE, SAVING_SHARE = 0.5, 0.05
+"""A checkpoint that takes more seconds than the first is written only for that share of the time."""
+
 _SHOWN = {"accuracy": "accuracy", "val_accuracy": "validation"}
 
 
@@ -137,7 +140,7 @@ class Supervisor(keras.callbacks.Callback):
         reports, waited = step in self.reports, now - self.saved
         due = self.signal_number or step == self.steps or waited >= self.watch.checkpoint_seconds
         # A large model on a small set would spend its time writing if it saved at every report.
-        quick = self.chief and (self.save_seconds < 0.5 or waited > 20 * self.save_seconds)
+        quick = self.chief and (self.save_seconds < QUICK_SAVE or SAVING_SHARE * waited > self.save_seconds)
         # Reading the metrics takes every worker, and their clocks and signals differ.
         looks = now - self.ticked >= TICK or step == self.first + 1
         wishes = due or (reports and quick), looks, self.signal_number
@@ -174,9 +177,8 @@ class Supervisor(keras.callbacks.Callback):
         self.position.history.append({**row, "images_per_second": speed, "seconds": self.position.seconds})
         self.model.reset_metrics()
         shown = "".join(f"{word} {row[name]:.1%}, " for name, word in _SHOWN.items() if name in row)
-        log.info(
-            f"Epoch {row['epoch']}/{self.recipe.epochs}: loss {row['loss']:.3f}, {shown}{speed:,.0f} images/s"
-        )
+        epoch = f"Epoch {row['epoch']:g}/{self.recipe.epochs:g}"
+        log.info(f"{epoch}: loss {row['loss']:.3f}, {shown}{speed:,.0f} images/s")
         optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
         if self.recipe.schedule == "plateau" and isinstance(optimizer, Momentum):
             seen = [past.get("val_accuracy", past.get("accuracy", 0)) for past in self.position.history]

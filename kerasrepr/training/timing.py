@@ -4,6 +4,7 @@ import statistics
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ def time_steps(
 class _Stopwatch(keras.callbacks.Callback):
     """Times all the steps of a call but the first, in a few laps."""
 
-    done = 0
+    done = 0  # `Workers.fit` counts the steps here
 
     def __init__(self, steps: int) -> None:
         super().__init__()
@@ -115,3 +116,8 @@ def time_network(model: keras.Model, precision: str) -> float:
     run, (height, width) = Runner(for_inference(model, precision)), model.inputs[0].shape[1:3]
     views = np.zeros((max(2, run.batch_size(height, width) // 4), height, width, 3), np.uint8)
     return min(timeit.repeat(lambda: run(views), repeat=3, number=1)) / len(views)
+
+
+def time_call(function: Callable[[], object]) -> float:
+    """Return the seconds of a second call, since the first may compile."""
+    return timeit.repeat(function, repeat=2, number=1)[1]

@@ -1,3 +1,4 @@
+import math
 from dataclasses import asdict
 
 import pytest
@@ -9,6 +10,7 @@ from kerasrepr.models import ARCHITECTURES
 from kerasrepr.training import Job, Recipe, get_recipe
 from kerasrepr.training.devices import Devices
 from kerasrepr.training.recipes import RECIPES
+from kerasrepr.training.stage import split_epochs
 
 
 def test_alexnets_paper_recipe_is_the_published_procedure():
@@ -70,6 +72,13 @@ def test_fast_hurries_only_a_run_from_scratch_on_many_images():
     assert (once.muon_rate, once.crop, long.muon_rate, long.crop) == (0.08, "none", 0.02, "scaled")
     assert long.sizes[0] < long.sizes[-1] == 1
     assert fast(4000, 1).sizes == fast(50_000, 1, pretrained=True).sizes == ()
+
+
+@given(st.integers(1, 3000))
+def test_stages_share_whole_epochs_wholly_and_others_exactly(epochs):
+    first, rest = split_epochs(epochs, 1 / 3, math.floor)
+    assert (first, first + rest) == (max(1, epochs // 3), max(2, epochs))
+    assert split_epochs(epochs - 0.2, 0.25) == pytest.approx(((epochs - 0.2) / 4, 0.75 * (epochs - 0.2)))
 
 
 def test_typed_values_are_read_and_muon_follows_the_rate():

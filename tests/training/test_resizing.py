@@ -31,6 +31,13 @@ def test_silenced_blocks_join_without_changing_the_answers():
     np.testing.assert_allclose(shallow(255 * images), model(255 * images), atol=1e-6)
 
 
+def test_blocks_that_have_trained_are_not_silenced():
+    model = ResNet20(input_shape=(8, 8, 3), classes=3)
+    model(np.random.default_rng(0).random((2, 8, 8, 3)), training=True)
+    silence_late_blocks(model)
+    assert model.get_layer("stage2_block2_conv2_bn").gamma.numpy().all()
+
+
 @pytest.mark.parametrize(
     ("builder", "head", "side", "smaller"),
     [

@@ -16,6 +16,7 @@ from kerasrepr.errors import InputError
 from kerasrepr.layers.base import Shape, Tensor, serializable
 from kerasrepr.smalldata.input.adaptation import Adaptation, fit_aligned, warmup_steps
 from kerasrepr.smalldata.input.alignment import Alignment, standardized
+from kerasrepr.training.stage import split_epochs
 from kerasrepr.training.task import Task
 
 HIDDEN = 256
@@ -115,7 +116,7 @@ class ADDA(Adaptation):
         if not self.adapt_rate:
             raise InputError("adapt_rate must be above 0.")
         frozen = _frozen_part(task, encoder)
-        epochs = max(1, round(self.adapt_length * task.recipe.epochs))
+        epochs, _ = split_epochs(task.recipe.epochs, self.adapt_length)
         recipe = replace(task.recipe, epochs=epochs, rate=self.adapt_rate, schedule="linear", freeze="")
         task.fit("training on the source")
 

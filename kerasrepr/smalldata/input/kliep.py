@@ -1,6 +1,7 @@
 """KLIEP (Sugiyama and others, 2008): how much likelier each source image is in the target."""
 
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from kerasrepr.errors import InputError
 from kerasrepr.inference import Runner
 from kerasrepr.inference.views import center_views
 from kerasrepr.smalldata.input.adaptation import Adaptation
+from kerasrepr.training.stage import split_epochs
 from kerasrepr.training.task import Task
 
 log = logging.getLogger(__name__)
@@ -100,7 +102,8 @@ class KLIEP(Adaptation):
     def fit(self, task: Task, target: Batches, encoder: keras.Model) -> None:
         if not self.dimensions:
             raise InputError("dimensions must be at least 1.")
-        recipe, source, first = task.recipe, task.batches, max(1, task.recipe.epochs // 3)
+        recipe, source = task.recipe, task.batches
+        first, rest = split_epochs(recipe.epochs, 1 / 3, math.floor)
         task.fit("learning features", recipe=replace(recipe, epochs=first))
 
         weights = self._weights(Runner(encoder), source, target) ** self.power
@@ -112,7 +115,7 @@ class KLIEP(Adaptation):
         task.fit(
             "training on the weighted images",
             batches=Batches(source.pixels, rows, source.size, recipe, source.seed, recipe.balance),
-            recipe=replace(recipe, epochs=max(1, recipe.epochs - first)),
+            recipe=replace(recipe, epochs=rest),
         )
 
     def _weights(self, encode: Runner, source: Batches, target: Batches) -> np.ndarray:

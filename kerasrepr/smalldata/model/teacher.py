@@ -19,6 +19,7 @@ from kerasrepr.models import model_info
 from kerasrepr.models.inference import for_inference
 from kerasrepr.training import Recipe, Task
 from kerasrepr.training.material import Material
+from kerasrepr.training.stage import split_epochs
 
 
 class Resample(keras.Layer):
@@ -114,7 +115,7 @@ class TeacherAndStudent:
         recipe = self.task.recipe
         if recipe.freeze:
             raise InputError("This method trains the early layers to imitate the teacher's. Freeze nothing.")
-        epochs = max(1, round(share * recipe.epochs))
+        epochs, rest = split_epochs(recipe.epochs, share)
         self.task.fit(
             title,
             validate=dict,
@@ -123,7 +124,7 @@ class TeacherAndStudent:
             recipe=replace(recipe, epochs=epochs),
             loss=lambda labels, distances: distances,
         )
-        return replace(recipe, epochs=max(1, recipe.epochs - epochs))
+        return replace(recipe, epochs=rest)
 
 
 def direction(x: Tensor) -> Tensor:

@@ -130,6 +130,8 @@ def compare(
         raise InputError("A comparison runs on one machine. Unset TF_CONFIG.")
     if seeds < 2:
         raise InputError("An interval needs at least 2 seeds, and 3 to 5 make a useful one.")
+    if "minutes" in training:
+        raise InputError("The runs of a comparison must be equally long. Give epochs in place of minutes.")
     if len(set(recipes)) > 1 and "epochs" not in training:
         raise InputError("Recipes differ in length. Give --epochs, so that they are compared at one budget.")
     if split not in ("val", "test"):
@@ -204,6 +206,8 @@ def _train(
         log.info(f"Run {len(done) + 1} of {len(jobs)}: {job}.")
         # Methods train at one image size, so their baseline must too.
         given: dict[str, Any] = {"sizes": ()} | options[job.method] | job._asdict()
+        if done and job not in stored:  # the default size may have changed since the first run was stored
+            given["image_size"] = next(iter(done.values()))["settings"]["image_size"]
         peers = {other: record for other, record in done.items() if other[-2:] == job[-2:]}
         for other, record in peers.items():
             given["pixel_range"] = record.get("pixel_range") or "each"

@@ -58,10 +58,12 @@ def command(
     Each is set against the first. Run it again to continue, or to add seeds, sizes, heads or methods.
     """
     from kerasrepr.smalldata import compare
+    from kerasrepr.training.resuming import UnreadSource
 
     from .console import print_json, print_table
 
-    images, outside = (source.load(), None) if test is None else source.load_with(test)
+    unread = UnreadSource(str(source.data), source.load)
+    images, outside = (unread, None) if test is None else source.load_with(test)
     comparison = compare(name, images, test=outside, **options, **training)
     if as_json:
         print_json(comparison.to_json())

@@ -19,7 +19,7 @@ from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.classes import model_labels
 from kerasrepr.evaluation.ensemble import Ensemble
 from kerasrepr.evaluation.prototypes import EMBEDDING, is_embedding_model
-from kerasrepr.evaluation.results import ENSEMBLE, Evaluation, SupportUsed, require_unused, write_results
+from kerasrepr.evaluation.results import ENSEMBLE, OWN_FILE, Evaluation, SupportUsed, write_results
 from kerasrepr.evaluation.retrieval import SHOTS, WAYS, score_embeddings
 from kerasrepr.evaluation.support import draw_support, load_support, set_apart, with_support
 from kerasrepr.files import StrPath, claim
@@ -28,6 +28,7 @@ from kerasrepr.inference.predictor import EmbeddingPredictor, Predictor, Views, 
 from kerasrepr.inference.reading import Reader
 from kerasrepr.info import ModelInfo
 from kerasrepr.models import load_model
+from kerasrepr.records.folders import require_free
 from kerasrepr.records.seen import SeenImages
 from kerasrepr.scoring import paired_difference, rank
 
@@ -92,7 +93,7 @@ def evaluate(  # type: ignore[misc]
     with ExitStack() as stack:
         if out is not None:
             stack.enter_context(claim(Path(out)))
-            require_unused(Path(out))
+            require_free(Path(out), OWN_FILE.fullmatch)
         results = _evaluate(given, images, split, crops, ensemble, precision, skip_unreadable, few)
         if out is not None:
             write_results(results, Path(out))

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from kerasrepr.data import ImageSet
-from kerasrepr.errors import InputError
 from kerasrepr.evaluation.retrieval import EmbeddingScores
 from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
 from kerasrepr.files import atomic, write_csv, write_json
@@ -23,7 +22,7 @@ from kerasrepr.scoring.intervals import mean_interval
 ENSEMBLE = "ensemble"
 MISTAKES_SHOWN = 24
 
-_OWN_FILE = re.compile(
+OWN_FILE = re.compile(
     r"evaluation\.json|(\d+-)?((images|classes)\.csv|(confusion|mistakes)\.png|submission\.txt)"
 )
 
@@ -116,11 +115,6 @@ class Evaluation:
             "support": self.support and asdict(self.support),
             "embedding": self.embedding and asdict(self.embedding),
         }
-
-
-def require_unused(folder: Path) -> None:
-    if taken := sorted(path.name for path in folder.iterdir() if _OWN_FILE.fullmatch(path.name)):
-        raise InputError(f"{folder} already holds {taken[0]}, which would be overwritten. Change --out.")
 
 
 def write_results(results: Sequence[Evaluation], folder: Path) -> None:

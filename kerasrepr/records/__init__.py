@@ -1,1 +1,1 @@
-"""What output folders and models record of their images: `split.csv`, and which images trained a model."""
+"""What output folders share, their `split.csv`, and which images trained a model."""

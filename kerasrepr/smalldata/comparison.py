@@ -1,16 +1,14 @@
 """`compare`: which head, recipe or method really helps on this data?"""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from kerasrepr.data import ImageSet, load_images
+from kerasrepr.data import ImageSet
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.files import StrPath, claim, read_record, write_csv, write_json
 from kerasrepr.models import load_model, model_info
@@ -21,32 +19,16 @@ from kerasrepr.scoring import seed_interval
 from kerasrepr.scoring.predictions import groups_per_class
 from kerasrepr.smalldata import outside
 from kerasrepr.smalldata.input.adaptation import Adaptation
-from kerasrepr.training import Stopped, train
+from kerasrepr.smalldata.planned_runs import PlannedRun, finish_runs, run_on_all_images
 from kerasrepr.training.cluster import configured_worker
-from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.material import Material
 from kerasrepr.training.method import get_method
 from kerasrepr.training.recipes import RECIPES
-from kerasrepr.training.resuming import StoredRun
-
-log = logging.getLogger(__name__)
+from kerasrepr.training.resuming import StoredRun, UnreadSource, load_source
 
 FORMAT_VERSION = 1
 
 _FREE_OPTIONS = ("devices", "precision", "checkpoint_minutes", "tensorboard")
-
-
-class _Job(NamedTuple):
-    head: str
-    recipe: str
-    method: str
-    per_class: int | None
-    seed: int
-
-    def __str__(self) -> str:
-        """The name of its folder."""
-        method = "" if self.method == "none" else f"-{self.method}"
-        return f"{self.recipe}-{self.head}{method}-{self.per_class or 'all'}-seed{self.seed}"
 
 
 @dataclass(frozen=True)
@@ -89,7 +71,7 @@ class Comparison:
 
 def compare(
     name: str,
-    data: StrPath | ImageSet,
+    data: StrPath | ImageSet | UnreadSource,
     out: StrPath | None = None,
     *,
     heads: Sequence[str] = ("own",),
@@ -136,7 +118,8 @@ def compare(
         raise InputError("Recipes differ in length. Give --epochs, so that they are compared at one budget.")
     if split not in ("val", "test"):
         raise unknown("split", split, ("val", "test"))
-    material = Material(load_images(data), skip_unreadable)
+    folder = Path("runs", f"compare-{name.lower()}") if out is None else Path(out)
+    material = Material(load_source(data, run_on_all_images(folder)), skip_unreadable)
     target, others = training.get("target"), None
     if test is not None:
         split, others = "outside", outside.outside_set(test, material.images, target, skip_unreadable)
@@ -149,18 +132,19 @@ def compare(
     for method in map(get_method, own):
         if (fewest := sizes[0]) and fewest < method.least_per_class:
             raise InputError(f"The method {method.name} needs --per-class {method.least_per_class} or more.")
-    folder = Path("runs", f"compare-{name.lower()}") if out is None else Path(out)
 
     if teacher := next((given["teacher"] for given in own.values() if "teacher" in given), None):
         material.unscored = SeenImages.by(teacher, model_info(load_model(teacher)))
     # The largest subset goes first, so that one which is too large is refused before any training.
     jobs = [
-        _Job(*choice, size, seed)
+        PlannedRun(*choice, size, seed)
         for size, seed, choice in product(sizes[::-1], range(seeds), variants.values())
     ]
     with claim(folder):
         _require_same_options(folder, shared)
-        done = _train(name, material, folder, jobs, {method: shared | given for method, given in own.items()})
+        done = finish_runs(
+            name, material, folder, jobs, {method: shared | given for method, given in own.items()}
+        )
         if others is None:
             if any(split not in record["results"] for record in done.values()):
                 raise InputError(
@@ -174,7 +158,8 @@ def compare(
         first, groups, rows = next(iter(variants)), groups_per_class(scored.labels, scored.groups), []
         for size in sizes:
             runs = {
-                key: [_Job(*choice, size, seed) for seed in range(seeds)] for key, choice in variants.items()
+                key: [PlannedRun(*choice, size, seed) for seed in range(seeds)]
+                for key, choice in variants.items()
             }
             found = {variant: np.array([scores[job] for job in runs[variant]]) for variant in variants}
             for variant in variants:
@@ -186,55 +171,6 @@ def compare(
         comparison = Comparison(folder, split, images, tuple(rows))
         _write(comparison)
     return comparison
-
-
-def _train(
-    name: str, material: Material, folder: Path, jobs: list[_Job], options: dict[str, dict[str, Any]]
-) -> dict[_Job, dict[str, Any]]:
-    """Finish every job, and return its record. `options` are for `train`, by method.
-
-    Stored runs go first, so that those added to them get the same splits and recipe, whatever the release.
-    """
-    done: dict[_Job, dict[str, Any]] = {}
-    stored = [job for job in jobs if RunFolder(folder / str(job)).stored(resume=True)]
-
-    @cache
-    def images_of(job: _Job) -> Material:
-        return StoredRun(folder / str(job), done[job]).data(material)
-
-    for job in sorted(jobs, key=lambda job: job not in stored):
-        log.info(f"Run {len(done) + 1} of {len(jobs)}: {job}.")
-        # Methods train at one image size, so their baseline must too.
-        given: dict[str, Any] = {"sizes": ()} | options[job.method] | job._asdict()
-        if done and job not in stored:  # the default size may have changed since the first run was stored
-            given["image_size"] = next(iter(done.values()))["settings"]["image_size"]
-        peers = {other: record for other, record in done.items() if other[-2:] == job[-2:]}
-        for other, record in peers.items():
-            given["pixel_range"] = record.get("pixel_range") or "each"
-            if other.recipe == job.recipe and other.method == job.method:
-                given |= record["recipe"]
-        # A run on all the training images also gives those of any other size and seed.
-        models = [other for other in stored if other in peers] or [one for one in stored if not one.per_class]
-        data = images_of(models[0]) if models and job not in stored else material
-        try:
-            run = train(name, data, folder / str(job), resume=True, **given)
-        except Stopped as stop:
-            stop.args = (
-                f"Stopped and saved in run {len(done) + 1} of {len(jobs)}. The same command continues.",
-            )
-            raise
-        RunFolder(run.folder).drop_checkpoints()
-        if any(_scored(record) != _scored(run.record) for record in peers.values()):
-            raise InputError(
-                f"The run {job} is not scored on the same images as the others in {folder}, as when some are "
-                "lost, or a teacher that is added later has trained on some. Compare them all in a new --out."
-            )
-        done[job] = run.record
-    return done
-
-
-def _scored(record: dict[str, Any]) -> dict[str, int]:
-    return {split: scores["images"] for split, scores in record["results"].items()}
 
 
 def _require_same_options(folder: Path, training: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import errno
 import json
 import logging
-import platform
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -14,12 +14,12 @@ from typing import Any
 
 import keras
 
-import kerasrepr
 from kerasrepr.data.pixel_range import parse_pixel_range
 from kerasrepr.errors import InputError
 from kerasrepr.files import atomic, claim, read_record, write_csv, write_json
 from kerasrepr.info import PixelRange
 from kerasrepr.models.loading import MODEL_FILE
+from kerasrepr.records.folders import require_free, versions
 from kerasrepr.records.split import SPLIT_FILE, Row, write_split
 from kerasrepr.reports.curves import plot_curves
 from kerasrepr.training.recipe import Recipe
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 PLOT_SECONDS = 30
 
-_RESULTS = ("checkpoint.npz", MODEL_FILE, "history.csv", "curves.png")
+_RESULT = re.compile(r"checkpoint(-\d+)?\.npz|model\.keras|history\.csv|curves\.png")
 
 
 @dataclass(frozen=True)
@@ -77,14 +77,11 @@ class RunFolder:
 
     def stored(self, resume: bool) -> dict[str, Any] | None:
         """Return the record of the run to continue, or None if there is nothing here to lose."""
-        present = {name for name in (*_RESULTS, SPLIT_FILE, "run.json") if (self.path / name).exists()}
-        present |= {"checkpoint.npz" for _ in self.path.glob("checkpoint-*.npz")}  # a later stage's
-        if not present:
+        if not self._record.exists():
+            require_free(self.path, lambda name: name == SPLIT_FILE or _RESULT.fullmatch(name))
             return None
-        if "run.json" not in present:
-            raise InputError(f"{self.path} holds {min(present)}, which a run would overwrite. Change --out.")
         record = read_record(self._record, FORMAT_VERSION)
-        if present.isdisjoint(_RESULTS):
+        if not any(_RESULT.fullmatch(path.name) for path in self.path.iterdir()):
             return None
         if not resume:
             raise InputError(f"{self.path} already holds a run. Continue it with --resume, or change --out.")
@@ -124,13 +121,7 @@ class RunFolder:
 
     def write_record(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Write `run.json`, and return it as it reads back."""
-        versions = {
-            "kerasrepr": kerasrepr.__version__,
-            "keras": keras.__version__,
-            "backend": keras.backend.backend(),
-            "python": platform.python_version(),
-        }
-        whole = {"format_version": FORMAT_VERSION, **record, "versions": versions}
+        whole = {"format_version": FORMAT_VERSION, **record, "versions": versions()}
         if not self.writes:
             return whole
         write_json(self._record, whole)

@@ -1,6 +1,5 @@
 """A method: what `train` does between building a classifier and saving it."""
 
-import importlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -98,7 +97,8 @@ class Method:
 
 def methods() -> dict[str, type[Method]]:
     """Return every method by name: those of `kerasrepr.smalldata`, and any that the program has defined."""
-    importlib.import_module("kerasrepr.smalldata")  # they build on the trainer, so they register with it
+    import kerasrepr.smalldata  # noqa: F401 - they build on the trainer, so they register with it
+
     return dict(_METHODS)
 
 

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerasrepr.data import ImageSet
+from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.audit import fingerprint
 from kerasrepr.data.cache import PixelCache
 from kerasrepr.data.class_names import equal_numbers
@@ -222,6 +223,14 @@ class StoredRun:
                 sentences = [lost[row] for row in rows_lost]
                 log.warning(str(_lacking(f"{fate}: {count(len(sentences))} of the run.", sentences)))
         return rows, training | ~gone
+
+
+def load_source(data: StrPath | ImageSet | UnreadSource, stored: StoredRun | None) -> ImageSet:
+    """List the images for a new run, or for one that is stored."""
+    if isinstance(data, ImageSet):
+        return data
+    source = data if isinstance(data, UnreadSource) else UnreadSource(str(data), partial(load_images, data))
+    return stored.load(source, *SPLITS) if stored else source.load()
 
 
 def _lacking(heading: str, sentences: list[str]) -> InputError:

@@ -3,15 +3,13 @@
 import logging
 import time
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from kerasrepr.data import ImageSet, digits, load_images
-from kerasrepr.data.imageset import SPLITS
+from kerasrepr.data import ImageSet, digits
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
@@ -28,7 +26,7 @@ from kerasrepr.training.folder import Run, RunFolder
 from kerasrepr.training.material import Material
 from kerasrepr.training.method import Method, get_method
 from kerasrepr.training.preparation import Preparation, Request, prepare, require_same_run
-from kerasrepr.training.resuming import StoredRun, UnreadSource
+from kerasrepr.training.resuming import StoredRun, UnreadSource, load_source
 from kerasrepr.training.settings import Settings
 from kerasrepr.training.task import Task
 
@@ -106,7 +104,7 @@ def train(
 
     stored = _stored(folder, resume)  # refuse before the slow work
     if not isinstance(data, Material):
-        data = Material(_load(digits() if data is None else data, stored), skip_unreadable)
+        data = Material(load_source(digits() if data is None else data, stored), skip_unreadable)
     settings = settings.resumed(stored.record["settings"]) if stored else settings
     request = Request(
         settings.fitted_to(data.typical_side), way, changes, teacher, target, hardware, precision, pixel_range
@@ -140,13 +138,6 @@ def train(
 def _stored(folder: RunFolder, resume: bool) -> StoredRun | None:
     record = folder.stored(resume)
     return None if record is None else StoredRun(folder.path, record)
-
-
-def _load(data: StrPath | ImageSet | UnreadSource, stored: StoredRun | None) -> ImageSet:
-    if isinstance(data, ImageSet):
-        return data
-    source = data if isinstance(data, UnreadSource) else UnreadSource(str(data), partial(load_images, data))
-    return stored.load(source, *SPLITS) if stored else source.load()
 
 
 def _reopen(request: Request, data: Material, folder: RunFolder, stored: StoredRun) -> Run:

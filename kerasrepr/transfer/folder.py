@@ -12,7 +12,7 @@ from typing import Any
 
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, read_record, write_csv, write_json
-from kerasrepr.records import split
+from kerasrepr.records import folders, split
 from kerasrepr.reports.study import FORMAT_VERSION, RESULTS
 from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.cohort import Cohort
@@ -50,17 +50,16 @@ class Study:
 def default_folder(source: str) -> Path:
     """Return studies/NAME, numbered past any finished study."""
     name = re.sub(r"[^\w-]+", "-", Path(source).resolve().stem)
-    folders = (Path("studies", name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(folder for folder in folders if not (folder / RESULTS).exists())
+    places = (Path("studies", name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in places if not (folder / RESULTS).exists())
 
 
 def require_free(folder: Path) -> None:
     """Refuse a folder in which anything finished would be replaced."""
     if (folder / RESULTS).exists():
         raise InputError(f"{folder} holds finished results. Change --out: cached features are reused.")
-    taken = [name for name in OUTPUTS if (folder / name).exists()]
-    if taken and not (folder / UNFINISHED).exists():
-        raise InputError(f"{folder} already holds {taken[0]}, which is not from this study. Change --out.")
+    if not (folder / UNFINISHED).exists():
+        folders.require_free(folder, lambda name: name in OUTPUTS)
 
 
 def begin(folder: Path, plan: dict[str, Any]) -> Store:

@@ -10,7 +10,6 @@ import keras
 import numpy as np
 import sklearn
 
-from kerasrepr import __version__
 from kerasrepr.data import ImageSet, load_images, splits
 from kerasrepr.data.audit import digest, fingerprint
 from kerasrepr.data.loading import load_classes
@@ -21,6 +20,7 @@ from kerasrepr.explanation.similes import find_similes
 from kerasrepr.files import StrPath, atomic, claim
 from kerasrepr.models import load_model, update_info
 from kerasrepr.models.loading import MODEL_FILE
+from kerasrepr.records.folders import versions
 from kerasrepr.records.seen import SeenImages
 from kerasrepr.reports.study import Gallery, write_report
 from kerasrepr.reports.study_text import warnings_for
@@ -186,11 +186,7 @@ class _Work:
                 "prevalence": settings.prevalence,
             },
             "recipes": recipes,
-            "versions": {
-                "kerasrepr": __version__,
-                "keras": keras.__version__,
-                "sklearn": sklearn.__version__,
-            },
+            "versions": {**versions(), "sklearn": sklearn.__version__},
             "audit": cohort.to_json(),
         }
 

@@ -77,7 +77,7 @@ def test_a_stopped_comparison_says_how_to_continue(cli, colours, tmp_path, monke
     def stop(*arguments, **options):
         raise Stopped(2, 1, 3)
 
-    monkeypatch.setattr("kerasrepr.smalldata.comparison.train", stop)
+    monkeypatch.setattr("kerasrepr.smalldata.planned_runs.train", stop)
     result = cli("compare", "lenet5", "--data", colours, "--out", tmp_path)
     assert result.exit_code == 130 and "same command" in result.stderr and "--resume" not in result.stderr
 

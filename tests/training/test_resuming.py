@@ -179,5 +179,9 @@ def test_the_later_runs_of_a_stopped_comparison_get_the_images_of_its_first(data
     with stopping():
         compare("lenet5", data, tmp_path / "runs", **options)
     compare("lenet5", make_images(data, seed=3), tmp_path / "runs", **options)
+    (data / "empty").mkdir()  # which a new comparison would refuse
+    assert compare("lenet5", data, tmp_path / "runs", **options).images == len(
+        listed(tmp_path / "runs/fast-own-all-seed0", "val")
+    )
     tables = [table.read_bytes() for table in tmp_path.glob("runs/*/split.csv")]
     assert len(tables) == 4 and len(set(tables)) == 1

@@ -24,7 +24,7 @@ from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.imageset import texts
 from kerasrepr.inference import Runner
 from kerasrepr.smalldata.comparison import paired_interval
-from kerasrepr.training.material import Material
+from kerasrepr.training.training_data import TrainingData
 
 SEEDS, FRESH_SEEDS = (1, 2, 3), (4, 5, 6)
 POOLS = {"source": 4200, "target": 3000, "tuning": 3000}
@@ -96,7 +96,7 @@ class Experiment:
         if not (out / "pools.npz").exists():
             np.savez(out / "pools.npz", **dict(_pools(load_images(data / "cifar10"))))
         self.pools = dict(np.load(out / "pools.npz"))
-        self.source = Material(_image_set("source", *self.pool("source"), val=200))
+        self.source = TrainingData(_image_set("source", *self.pool("source"), val=200))
         self.shifted = cache(lambda shift, name: shift(*self.pool(name)))
 
     def pool(self, name: str) -> Picked:
@@ -104,7 +104,7 @@ class Experiment:
 
     def train(self, arm: Arm, value: float, seed: int) -> Path:
         """Return a finished run. One on the source alone serves every shift."""
-        data: Material | ImageSet = self.source
+        data: TrainingData | ImageSet = self.source
         options = {"epochs": 12, "batch_size": 64, **arm.fixed, arm.option: value}
         name = "-".join([arm.method + arm.suffix, arm.shift.__name__] if arm.method != "none" else ["none"])
         folder = self.out / f"{name}-{value}-seed{seed}"

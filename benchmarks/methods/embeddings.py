@@ -25,7 +25,7 @@ from kerasrepr.evaluation import score_embeddings
 from kerasrepr.evaluation.support import load_support
 from kerasrepr.files import write_json
 from kerasrepr.smalldata.comparison import paired_interval
-from kerasrepr.training.material import Material
+from kerasrepr.training.training_data import TrainingData
 
 FRESH_SEEDS = (4, 5, 6)
 SLOWER_DENSE = {"rate": 0.008, "muon_rate": 0.02}
@@ -47,7 +47,7 @@ BASELINE = "none, centred"
 class Problem:
     """Three sets of images with no class in common."""
 
-    training: Material
+    training: TrainingData
     tuning: ImageSet
     test: ImageSet
     ways: int
@@ -67,7 +67,7 @@ def problem(data: Path) -> Problem:
         second = data / "images_background_small2"  # its Greek and Latin are in the first as well
         tuning = characters(second / "Japanese_(katakana)")
         test = characters(second / "Sanskrit", second / "Tagalog")
-        return Problem(Material(characters(*first.iterdir())), tuning, test, 20, {"epochs": 20}, GRIDS)
+        return Problem(TrainingData(characters(*first.iterdir())), tuning, test, 20, {"epochs": 20}, GRIDS)
     photos = load_support(load_images(data))
     photos = photos.take(per_class(photos, 50, seed=0))
     place = np.random.default_rng(0).permutation(len(photos.class_names))[photos.labels]
@@ -75,7 +75,7 @@ def problem(data: Path) -> Problem:
         load_support(photos.take(np.digitize(place, (120, 160)) == at)) for at in range(3)
     )
     return Problem(
-        Material(training),
+        TrainingData(training),
         tuning,
         test,
         5,

@@ -13,7 +13,7 @@ import numpy as np
 import kerasrepr
 from kerasrepr.data.imageset import texts
 from kerasrepr.smalldata.comparison import paired_interval
-from kerasrepr.training.material import Material
+from kerasrepr.training.training_data import TrainingData
 
 TUNING_SEED, SEEDS = 0, (1, 2, 3)
 
@@ -29,7 +29,7 @@ class Experiment:
 
     title: str
     network: str
-    images: Material
+    images: TrainingData
     common: dict
     variants: dict[str, list[dict]]
     inputs: dict[str, dict] = field(default_factory=dict)
@@ -57,9 +57,9 @@ def draw(images, split, *counts):
     ]
 
 
-def material(images, **splits):
+def divided(images, **splits):
     names = texts(name for name, rows in splits.items() for _ in rows)
-    return Material(replace(images.take(np.concatenate(list(splits.values()))), splits=names))
+    return TrainingData(replace(images.take(np.concatenate(list(splits.values()))), splits=names))
 
 
 class Runs:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from benchmarks.methods.paired import Experiment, arguments, draw, material, report
+from benchmarks.methods.paired import Experiment, arguments, divided, draw, report
 from kerasrepr.data import load_images
 from kerasrepr.data.imageset import texts
 from kerasrepr.data.resize import resize
@@ -26,7 +26,7 @@ def cifar(data):
     """Return the labelled images, and 5,000 others from the training split."""
     images = load_images(data / "cifar10")
     (train, others), (val, test) = draw(images, "train", 300, 500), draw(images, "test", 200, 300)
-    return material(images, train=train, val=val, test=test), images.take(others)
+    return divided(images, train=train, val=val, test=test), images.take(others)
 
 
 def from_scratch(data):
@@ -67,7 +67,7 @@ def from_weights(data, out, weights):
     return Experiment(
         "From weights: AlexNet trained on CIFAR-10, Imagenette at 32 pixels, 10 per class",
         "alexnet",
-        material(replace(images, paths=texts(map(str, small))), train=train, val=val, test=test),
+        divided(replace(images, paths=texts(map(str, small))), train=train, val=val, test=test),
         {"per_class": 10, "epochs": 61, "batch_size": 32},
         variants,
         {variant: {"weights": weights} for variant in variants},

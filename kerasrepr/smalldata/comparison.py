@@ -21,10 +21,10 @@ from kerasrepr.smalldata import outside
 from kerasrepr.smalldata.input.adaptation import Adaptation
 from kerasrepr.smalldata.planned_runs import PlannedRun, finish_runs, run_on_all_images
 from kerasrepr.training.cluster import configured_worker
-from kerasrepr.training.material import Material
 from kerasrepr.training.method import get_method
-from kerasrepr.training.recipes import RECIPES
+from kerasrepr.training.presets import RECIPES
 from kerasrepr.training.resuming import StoredRun, UnreadSource, load_source
+from kerasrepr.training.training_data import TrainingData
 
 FORMAT_VERSION = 1
 
@@ -119,22 +119,22 @@ def compare(
     if split not in ("val", "test"):
         raise unknown("split", split, ("val", "test"))
     folder = Path("runs", f"compare-{name.lower()}") if out is None else Path(out)
-    material = Material(load_source(data, run_on_all_images(folder)), skip_unreadable)
+    source = TrainingData(load_source(data, run_on_all_images(folder)), skip_unreadable)
     target, others = training.get("target"), None
     if test is not None:
-        split, others = "outside", outside.outside_set(test, material.images, target, skip_unreadable)
+        split, others = "outside", outside.outside_set(test, source.images, target, skip_unreadable)
     elif target is not None and (adapting := [one for one in own if isinstance(get_method(one), Adaptation)]):
-        target, held_out = outside.labelled_target(target, material.images, split, adapting[0])
+        target, held_out = outside.labelled_target(target, source.images, split, adapting[0])
         own = {one: given | {"target": target} if "target" in given else given for one, given in own.items()}
-        split, others = "target", outside.outside_set(held_out, material.images, None, skip_unreadable)
-    elif split == "test" and not len(material.images.split("test")):
-        raise InputError(f"{material.images.name} has no test split. Leave out --split.")
+        split, others = "target", outside.outside_set(held_out, source.images, None, skip_unreadable)
+    elif split == "test" and not len(source.images.split("test")):
+        raise InputError(f"{source.images.name} has no test split. Leave out --split.")
     for method in map(get_method, own):
         if (fewest := sizes[0]) and fewest < method.least_per_class:
             raise InputError(f"The method {method.name} needs --per-class {method.least_per_class} or more.")
 
     if teacher := next((given["teacher"] for given in own.values() if "teacher" in given), None):
-        material.unscored = SeenImages.by(teacher, model_info(load_model(teacher)))
+        source.unscored = SeenImages.by(teacher, model_info(load_model(teacher)))
     # The largest subset goes first, so that one which is too large is refused before any training.
     jobs = [
         PlannedRun(*choice, size, seed)
@@ -143,14 +143,14 @@ def compare(
     with claim(folder):
         _require_same_options(folder, shared)
         done = finish_runs(
-            name, material, folder, jobs, {method: shared | given for method, given in own.items()}
+            name, source, folder, jobs, {method: shared | given for method, given in own.items()}
         )
         if others is None:
             if any(split not in record["results"] for record in done.values()):
                 raise InputError(
                     f"Every {split} image trained the weights or teacher. Give others as --test."
                 )
-            scored = StoredRun(folder / str(jobs[0]), done[jobs[0]]).held_out(material, split)
+            scored = StoredRun(folder / str(jobs[0]), done[jobs[0]]).held_out(source, split)
             scores = {job: record["results"][split]["balanced_accuracy"] for job, record in done.items()}
         else:
             each, scored = outside.score_runs([folder / str(job) for job in jobs], others)

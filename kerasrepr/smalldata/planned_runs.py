@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from kerasrepr.errors import InputError
 from kerasrepr.training import Stopped, train
 from kerasrepr.training.folder import RunFolder
-from kerasrepr.training.material import Material
 from kerasrepr.training.resuming import StoredRun
+from kerasrepr.training.training_data import TrainingData
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def run_on_all_images(folder: Path) -> StoredRun | None:
 
 
 def finish_runs(
-    name: str, material: Material, folder: Path, jobs: list[PlannedRun], options: dict[str, dict[str, Any]]
+    name: str, source: TrainingData, folder: Path, jobs: list[PlannedRun], options: dict[str, dict[str, Any]]
 ) -> dict[PlannedRun, dict[str, Any]]:
     """Finish every job, and return its record. `options` are for `train`, by method.
 
@@ -46,8 +46,8 @@ def finish_runs(
     stored = [job for job in jobs if RunFolder(folder / str(job)).stored(resume=True)]
 
     @cache
-    def images_of(job: PlannedRun) -> Material:
-        return StoredRun(folder / str(job), done[job]).data(material)
+    def images_of(job: PlannedRun) -> TrainingData:
+        return StoredRun(folder / str(job), done[job]).data(source)
 
     for job in sorted(jobs, key=lambda job: job not in stored):
         log.info(f"Run {len(done) + 1} of {len(jobs)}: {job}.")
@@ -62,7 +62,7 @@ def finish_runs(
                 given |= record["recipe"]
         # A run on all the training images also gives those of any other size and seed.
         models = [other for other in stored if other in peers] or [one for one in stored if not one.per_class]
-        data = images_of(models[0]) if models and job not in stored else material
+        data = images_of(models[0]) if models and job not in stored else source
         try:
             run = train(name, data, folder / str(job), resume=True, **given)
         except Stopped as stop:

@@ -4,8 +4,8 @@ import kerasrepr.tuning  # noqa: F401
 from kerasrepr.training.folder import Run
 from kerasrepr.training.loop import fit
 from kerasrepr.training.method import Method, methods
+from kerasrepr.training.presets import Job, get_recipe
 from kerasrepr.training.recipe import Recipe
-from kerasrepr.training.recipes import Job, get_recipe
 from kerasrepr.training.stage import Stage
 from kerasrepr.training.supervisor import Stopped
 from kerasrepr.training.task import Task

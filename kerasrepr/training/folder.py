@@ -23,7 +23,7 @@ from kerasrepr.records.folders import require_free, versions
 from kerasrepr.records.split import SPLIT_FILE, Row, write_split
 from kerasrepr.reports.curves import plot_curves
 from kerasrepr.training.recipe import Recipe
-from kerasrepr.training.settings import Settings
+from kerasrepr.training.settings import RunSettings
 from kerasrepr.training.tensorboard import scalar_logger
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class RunFolder:
     def resumed_recipe(
         self,
         stored: Mapping[str, Any],
-        settings: Settings,
+        settings: RunSettings,
         options: Mapping[str, Any],
         changes: Mapping[str, Any],
     ) -> Recipe:

@@ -30,7 +30,7 @@ from kerasrepr.training.optimizer import Momentum
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.resizing import in_form, phases, silence_late_blocks
 from kerasrepr.training.stage import Stage
-from kerasrepr.training.supervisor import Supervisor, Watch
+from kerasrepr.training.supervisor import Supervision, Supervisor
 
 
 class BatchFailed(Exception):
@@ -78,10 +78,10 @@ def fit(
     pixels = PixelCache(replace(images, pixel_range=info.pixel_range), info.rule, recipe.zoom)
     batches = Batches(pixels, np.arange(len(images)), recipe.batch_size, recipe, seed, recipe.balance)
     stage = Stage(model, batches, recipe, len(images), new_layers=new_layers)
-    return run(stage, Devices(choose_devices().names[:1]), choose_precision(precision), Watch())
+    return run(stage, Devices(choose_devices().names[:1]), choose_precision(precision), Supervision())
 
 
-def run(stage: Stage, devices: Devices, precision: str, watch: Watch) -> list[dict[str, float]]:
+def run(stage: Stage, devices: Devices, precision: str, supervision: Supervision) -> list[dict[str, float]]:
     """Train a model that was built in `devices.scope()`, from its checkpoint if there is one.
 
     It comes back in float32, uncompiled and with nothing frozen.
@@ -90,7 +90,7 @@ def run(stage: Stage, devices: Devices, precision: str, watch: Watch) -> list[di
     with ready(stage, devices, precision) as optimizer:
         # Unlike a `.keras` file, this flat list includes the state of the dropout layers.
         state = [*model.variables, *optimizer.variables]
-        saved = watch.checkpoint
+        saved = supervision.checkpoint
         position = load_checkpoint(saved, state) if saved and saved.exists() else Position()
         devices.cluster.require_same(position.step, "checkpoints")
         parts = [
@@ -98,10 +98,10 @@ def run(stage: Stage, devices: Devices, precision: str, watch: Watch) -> list[di
             for form, steps in phases(recipe, stage.steps)
             if steps.stop > position.step
         ]
-        supervisor = Supervisor(stage, state, position, watch, devices.cluster)
+        supervisor = Supervisor(stage, state, position, supervision, devices.cluster)
         if parts:
             reports = sum(step > position.step for step in supervisor.reports)
-            looked_at = watch.scored + reports * watch.validated
+            looked_at = supervision.scored + reports * supervision.validated
             supervisor.forecast = Forecast(model, parts, looked_at / recipe.batch_size)
         with supervisor.on_duty():
             for twin, steps in parts:

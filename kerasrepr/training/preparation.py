@@ -19,14 +19,14 @@ from kerasrepr.records.split import Row, rows_of
 from kerasrepr.training import starting_weights
 from kerasrepr.training.devices import Devices
 from kerasrepr.training.folder import RunFolder
-from kerasrepr.training.material import Material
 from kerasrepr.training.method import Method
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.resizing import LEAST_SIDE
 from kerasrepr.training.resuming import StoredRun
-from kerasrepr.training.settings import Settings
+from kerasrepr.training.settings import RunSettings
 from kerasrepr.training.target import Target, choose_target
 from kerasrepr.training.task import Task
+from kerasrepr.training.training_data import TrainingData
 from kerasrepr.training.validation import Validation
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Request:
         changes: The recipe's fields that the user has set.
     """
 
-    settings: Settings
+    settings: RunSettings
     method: Method
     changes: Mapping[str, Any]
     teacher: StrPath | None
@@ -76,7 +76,7 @@ class Preparation:
     """
 
     request: Request
-    data: Material
+    data: TrainingData
     splits: Mapping[str, np.ndarray]
     recipe: Recipe
     model: keras.Model
@@ -169,7 +169,7 @@ def require_same_run(request: Request, folder: RunFolder, stored: StoredRun) -> 
     return recipe
 
 
-def prepare(request: Request, data: Material, folder: RunFolder, stored: StoredRun | None) -> Preparation:
+def prepare(request: Request, data: TrainingData, folder: RunFolder, stored: StoredRun | None) -> Preparation:
     """Build the model, and audit and divide the images. A `stored` run keeps its recipe and its images."""
     settings = request.settings
     if stored:
@@ -203,7 +203,7 @@ def prepare(request: Request, data: Material, folder: RunFolder, stored: StoredR
 
 
 def _target(
-    source: StrPath | ImageSet, data: Material, splits: Mapping[str, np.ndarray], stored: StoredRun | None
+    source: StrPath | ImageSet, data: TrainingData, splits: Mapping[str, np.ndarray], stored: StoredRun | None
 ) -> Target:
     if stored and (listed := stored.target(source, data.pixels, data.skip_unreadable)):
         return listed

@@ -19,8 +19,8 @@ from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, as_written
 from kerasrepr.records.finding import Found, file_digests, find_files
 from kerasrepr.records.split import SPLIT_FILE, SplitTable, damaged, read_split
-from kerasrepr.training.material import ListedMaterial, Material
 from kerasrepr.training.target import Target, load_unlabelled, target_pixels
+from kerasrepr.training.training_data import ListedData, TrainingData
 
 log = logging.getLogger(__name__)
 
@@ -61,14 +61,14 @@ class StoredRun:
             table = table.of(*splits)
             return ImageSet.from_names(source.name, table.paths, list(table.labels))
 
-    def require_same_source(self, source: Material) -> None:
+    def require_same_source(self, source: TrainingData) -> None:
         """Refuse other images or labels, but not the loss of some files."""
         if table := self._table():
             self._mention_changes(table, self._find(table, source)[0], source)
         else:
             self._require_unchanged(source)
 
-    def held_out(self, source: Material, split: str) -> ImageSet:
+    def held_out(self, source: TrainingData, split: str) -> ImageSet:
         """Return the labels and groups of one split, even if its files are gone."""
         if not (table := self._table()):
             raise self._lost_table()
@@ -76,7 +76,7 @@ class StoredRun:
         images = replace(found.images, labels=labels, class_names=tuple(self.record["classes"]))
         return images.take(table.splits == split)
 
-    def data(self, source: Material) -> Material:
+    def data(self, source: TrainingData) -> TrainingData:
         """Return the run's images with its own labels, classes and splits."""
         if not (table := self._table()):
             self._require_unchanged(source)
@@ -90,12 +90,12 @@ class StoredRun:
         )
         rows, kept = self._usable(images, found.lost, source.skip_unreadable)
         _mention_shared_groups(images := images.take(rows[kept]))
-        return ListedMaterial(images, table.digests[kept], self.record["data"]["fingerprint"], source)
+        return ListedData(images, table.digests[kept], self.record["data"]["fingerprint"], source)
 
-    def require_same_splits(self, splits: Mapping[str, np.ndarray], data: Material) -> None:
+    def require_same_splits(self, splits: Mapping[str, np.ndarray], data: TrainingData) -> None:
         """Refuse a run without its `split.csv` if its images are now divided in another way."""
         sizes = {split: len(rows) for split, rows in splits.items()}
-        if not isinstance(data, ListedMaterial) and sizes != self.record["data"]["images"]:
+        if not isinstance(data, ListedData) and sizes != self.record["data"]["images"]:
             raise self._lost_table()
 
     def find_target(self, target: StrPath | ImageSet) -> tuple[Found, SplitTable] | None:
@@ -135,7 +135,7 @@ class StoredRun:
             raise damaged(self.folder)
         return table.of(*splits or SPLITS)
 
-    def _require_unchanged(self, source: Material) -> None:
+    def _require_unchanged(self, source: TrainingData) -> None:
         stored, images = self.record["data"]["fingerprint"], source.images
         if stored != fingerprint(images, images.paths) and stored != fingerprint(images, source.file_digests):
             raise self._other_data(f"and it has lost its {SPLIT_FILE}")
@@ -146,7 +146,7 @@ class StoredRun:
             f"({self.record['data']['source']}), {detail}. Give the same --data, or change --out."
         )
 
-    def _find(self, table: SplitTable, source: Material) -> tuple[Found, np.ndarray]:
+    def _find(self, table: SplitTable, source: TrainingData) -> tuple[Found, np.ndarray]:
         """Return where the run's files are, and their labels."""
         images = source.images
         digests = source.file_digests if any(table.digests) else np.full(len(images), "")
@@ -175,7 +175,7 @@ class StoredRun:
                 changed += [] if by_table else [found.images.paths[row]]
         return changed
 
-    def _mention_changes(self, table: SplitTable, found: Found, source: Material) -> None:
+    def _mention_changes(self, table: SplitTable, found: Found, source: TrainingData) -> None:
         images = source.images
         keys = source.file_digests if any(table.digests) else images.paths
         if self.record["data"]["fingerprint"] == fingerprint(images, keys):

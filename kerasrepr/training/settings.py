@@ -11,15 +11,15 @@ from kerasrepr.errors import InputError
 from kerasrepr.models import build_from, get_architecture, update_info
 from kerasrepr.models.architecture import SMALL_BELOW
 from kerasrepr.training.devices import Devices
+from kerasrepr.training.presets import Job, get_recipe
 from kerasrepr.training.recipe import Recipe
-from kerasrepr.training.recipes import Job, get_recipe
 
 IMAGE_SIZES = range(8, 2049)
 SEEDS = range(2**31)
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunSettings:
     """A run resumes only with the same values. `train` describes them."""
 
     architecture: str
@@ -40,12 +40,12 @@ class Settings:
             if value is not None and not allowed[0] <= value <= allowed[-1]:
                 raise InputError(f"The {name} must be between {allowed[0]} and {allowed[-1]}, not {value}.")
 
-    def resumed(self, stored: Mapping[str, Any]) -> "Settings":
+    def resumed(self, stored: Mapping[str, Any]) -> "RunSettings":
         """Take from a stored run what it chose for itself, and its budget, unless they are given again."""
         size, minutes = self.image_size or stored["image_size"], self.minutes or stored.get("minutes")
         return replace(self, image_size=size, minutes=minutes)
 
-    def fitted_to(self, side: float) -> "Settings":
+    def fitted_to(self, side: float) -> "RunSettings":
         """Fill in the head and the size for images with this shorter side. Weights bring their own."""
         if self.weights is not None:
             return self

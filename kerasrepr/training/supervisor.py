@@ -46,7 +46,7 @@ class Stopped(KeyboardInterrupt):
 
 
 @dataclass(frozen=True)
-class Watch:
+class Supervision:
     """How a run is looked after. By default it is neither validated nor saved.
 
     Attributes:
@@ -84,11 +84,16 @@ class Supervisor(keras.callbacks.Callback):
     """
 
     def __init__(
-        self, stage: Stage, state: list[keras.Variable], position: Position, watch: Watch, cluster: Cluster
+        self,
+        stage: Stage,
+        state: list[keras.Variable],
+        position: Position,
+        supervision: Supervision,
+        cluster: Cluster,
     ) -> None:
         super().__init__()
         self.recipe, self.state, self.position = stage.recipe, state, position
-        self.watch, self.cluster = watch, cluster
+        self.supervision, self.cluster = supervision, cluster
         self.chief = cluster.index == 0
         self.first, self.steps = position.step, stage.steps
         self.current = range(self.first, self.steps)
@@ -99,7 +104,7 @@ class Supervisor(keras.callbacks.Callback):
     @contextmanager
     def on_duty(self) -> Iterator[None]:
         """Show progress and, if there is a checkpoint to save, hold back the first Ctrl-C or SIGTERM."""
-        catches = self.watch.checkpoint and threading.current_thread() is threading.main_thread()
+        catches = self.supervision.checkpoint and threading.current_thread() is threading.main_thread()
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if catches}
 
         def restore() -> None:
@@ -138,7 +143,7 @@ class Supervisor(keras.callbacks.Callback):
     def _after(self, step: int) -> None:
         now = time.monotonic()
         reports, waited = step in self.reports, now - self.saved
-        due = self.signal_number or step == self.steps or waited >= self.watch.checkpoint_seconds
+        due = self.signal_number or step == self.steps or waited >= self.supervision.checkpoint_seconds
         # A large model on a small set would spend its time writing if it saved at every report.
         quick = self.chief and (self.save_seconds < QUICK_SAVE or SAVING_SHARE * waited > self.save_seconds)
         # Reading the metrics takes every worker, and their clocks and signals differ.
@@ -163,14 +168,14 @@ class Supervisor(keras.callbacks.Callback):
         if saves:
             self._save(step)
         if reports:
-            self.watch.on_report(self.position.history)
+            self.supervision.on_report(self.position.history)
             self.lap = (time.monotonic(), step)
         if stops:
             self.cluster.largest([0])  # a worker that left before the chief had saved could get it killed
             raise Stopped(int(stops), step, self.steps)
 
     def _report(self, step: int, metrics: dict[str, float], speed: float) -> None:
-        scores = self.watch.validate()
+        scores = self.supervision.validate()
         own = [value if self.chief else -math.inf for value in scores.values()]  # its model is the one saved
         scores = dict(zip(scores, self.cluster.largest(own), strict=True))
         row = {"epoch": self.reports[step], "step": step, **metrics, **scores}
@@ -187,18 +192,18 @@ class Supervisor(keras.callbacks.Callback):
     def _save(self, step: int) -> None:
         began = time.monotonic()
         # Under JAX, reading `self.model` brings the variables up to date.
-        if self.watch.checkpoint and self.chief and self.model:
+        if self.supervision.checkpoint and self.chief and self.model:
             try:
-                save_checkpoint(self.watch.checkpoint, self.state, self.position)
+                save_checkpoint(self.supervision.checkpoint, self.state, self.position)
             except FloatingPointError:
                 raise self._diverged(step) from None
         self.saved = time.monotonic()
         self.save_seconds = self.saved - began
 
     def _diverged(self, step: int) -> InputError:
-        kept = self.watch.checkpoint and self.watch.checkpoint.exists()
+        kept = self.supervision.checkpoint and self.supervision.checkpoint.exists()
         return InputError(
             f"The loss became NaN by step {step:,}. Start a new run with a lower rate, such as "
             f"--rate {self.recipe.rate / 10:.2g}, or with --precision float32."
-            + (f" The last good checkpoint is kept: {self.watch.checkpoint}" if kept else "")
+            + (f" The last good checkpoint is kept: {self.supervision.checkpoint}" if kept else "")
         )

@@ -14,7 +14,7 @@ from kerasrepr.training.devices import Devices
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.recipe import Recipe
 from kerasrepr.training.stage import Stage
-from kerasrepr.training.supervisor import Watch
+from kerasrepr.training.supervisor import Supervision
 from kerasrepr.training.validation import Validation
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ class Task:
         self._stages += 1
         if title:
             log.info(f"Stage {self._stages}: {title}.")
-        watch = Watch(
+        supervision = Supervision(
             validate or self.validation.of(self.model),
             self.folder.checkpoint(self._stages),
             self.checkpoint_seconds,
@@ -81,7 +81,9 @@ class Task:
             validated=len(self.validation.images),
             scored=self.scored,
         )
-        self.history = self._continued(loop.run(self.stage(**stage), self.devices, self.precision, watch))
+        self.history = self._continued(
+            loop.run(self.stage(**stage), self.devices, self.precision, supervision)
+        )
 
     def stage(self, **changes: Any) -> Stage:
         """Return plain training of `self.model`, with any fields changed."""

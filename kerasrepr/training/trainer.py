@@ -23,19 +23,19 @@ from kerasrepr.training import starting_weights
 from kerasrepr.training.budget import Budget, fit_to_budget, with_affordable_size
 from kerasrepr.training.devices import join_devices
 from kerasrepr.training.folder import Run, RunFolder
-from kerasrepr.training.material import Material
 from kerasrepr.training.method import Method, get_method
 from kerasrepr.training.preparation import Preparation, Request, prepare, require_same_run
 from kerasrepr.training.resuming import StoredRun, UnreadSource, load_source
-from kerasrepr.training.settings import Settings
+from kerasrepr.training.settings import RunSettings
 from kerasrepr.training.task import Task
+from kerasrepr.training.training_data import TrainingData
 
 log = logging.getLogger(__name__)
 
 
 def train(
     name: str,
-    data: StrPath | ImageSet | UnreadSource | Material | None = None,
+    data: StrPath | ImageSet | UnreadSource | TrainingData | None = None,
     out: StrPath | None = None,
     *,
     recipe: str = "fast",
@@ -97,14 +97,14 @@ def train(
         raise InputError("--minutes chooses the number of epochs. Give one or the other.")
     name, start = get_architecture(name).name, None if weights is None else str(weights)
     method_name = None if way.name == "none" else way.name
-    settings = Settings(name, recipe, head, start, image_size, per_class, seed, method_name, minutes)
+    settings = RunSettings(name, recipe, head, start, image_size, per_class, seed, method_name, minutes)
     precision = choose_precision(precision, gpu=hardware.gpus > 0)
     path = Path("runs", name) if out is None else Path(out)
     folder = RunFolder(path, tensorboard, writes=hardware.cluster.index == 0)
 
     stored = _stored(folder, resume)  # refuse before the slow work
-    if not isinstance(data, Material):
-        data = Material(load_source(digits() if data is None else data, stored), skip_unreadable)
+    if not isinstance(data, TrainingData):
+        data = TrainingData(load_source(digits() if data is None else data, stored), skip_unreadable)
     settings = settings.resumed(stored.record["settings"]) if stored else settings
     request = Request(
         settings.fitted_to(data.typical_side), way, changes, teacher, target, hardware, precision, pixel_range
@@ -140,7 +140,7 @@ def _stored(folder: RunFolder, resume: bool) -> StoredRun | None:
     return None if record is None else StoredRun(folder.path, record)
 
 
-def _reopen(request: Request, data: Material, folder: RunFolder, stored: StoredRun) -> Run:
+def _reopen(request: Request, data: TrainingData, folder: RunFolder, stored: StoredRun) -> Run:
     """Return a finished run, if it is the one that was asked for."""
     require_same_run(request, folder, stored)
     stored.require_same_source(data)

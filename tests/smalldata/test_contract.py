@@ -54,7 +54,7 @@ def test_a_method_learns_resumes_exactly_and_saves_an_ordinary_model(
     stages, begin = len(list(whole.folder.glob("checkpoint*"))), Supervisor.on_train_batch_begin
 
     def interrupt_the_last_stage(self, batch, logs=None):
-        if self.watch.checkpoint.name == f"checkpoint-{stages}.npz".replace("-1.", ".") and batch == 1:
+        if self.supervision.checkpoint.name == f"checkpoint-{stages}.npz".replace("-1.", ".") and batch == 1:
             self.signal_number = 2
         begin(self, batch, logs)
 

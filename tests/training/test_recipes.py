@@ -9,7 +9,7 @@ from kerasrepr import InputError
 from kerasrepr.models import ARCHITECTURES
 from kerasrepr.training import Job, Recipe, get_recipe
 from kerasrepr.training.devices import Devices
-from kerasrepr.training.recipes import RECIPES
+from kerasrepr.training.presets import RECIPES
 from kerasrepr.training.stage import split_epochs
 
 

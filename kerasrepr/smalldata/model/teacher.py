@@ -18,8 +18,8 @@ from kerasrepr.layers.embedding import unit_length
 from kerasrepr.models import model_info
 from kerasrepr.models.inference import for_inference
 from kerasrepr.training import Recipe, Task
-from kerasrepr.training.material import Material
 from kerasrepr.training.stage import split_epochs
+from kerasrepr.training.training_data import TrainingData
 
 
 class Resample(keras.Layer):
@@ -91,7 +91,7 @@ class TeacherAndStudent:
         self._info, rule = image_info(self.teacher), model_info(task.model).rule
         scale = min(self._info.rule.crop) / min(rule.crop)
         if scale > 1:
-            scale = min(scale, Material(task.images).typical_side / (rule.resize or min(rule.crop)))
+            scale = min(scale, TrainingData(task.images).typical_side / (rule.resize or min(rule.crop)))
         if scale > 1:
             height, width = (round(side * scale) for side in rule.crop)
             rule = replace(rule, crop=(height, width), resize=rule.resize and math.ceil(rule.resize * scale))

@@ -21,7 +21,7 @@ from kerasrepr.records.seen import SeenImages
 log = logging.getLogger(__name__)
 
 
-class Material:
+class TrainingData:
     """An image set on its way into training. `prepare` sets the attributes.
 
     Attributes:
@@ -127,10 +127,10 @@ class Material:
         return seen.among(self.images.paths[rows], (self.file_digests if seen.keys else self.digests)[rows])
 
 
-class ListedMaterial(Material):
+class ListedData(TrainingData):
     """The images that a stored run lists. They were checked and divided when it began."""
 
-    def __init__(self, images: ImageSet, digests: np.ndarray, fingerprint: str, source: Material) -> None:
+    def __init__(self, images: ImageSet, digests: np.ndarray, fingerprint: str, source: TrainingData) -> None:
         super().__init__(images, source.skip_unreadable)
         self.digests, self.fingerprint, self.unscored = digests, fingerprint, source.unscored
         self.file_digests = digests

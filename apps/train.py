@@ -63,6 +63,9 @@ def command(name: str, source: Source, training: dict[str, Any], as_json: bool, 
         )
         for split, scores in run.results.items()
     ]
-    print_table(("Split", "Images", "Top-1, centre crop (95% interval)", "Balanced", "Lowest recall"), rows)
+    if rows:
+        print_table(
+            ("Split", "Images", "Top-1, centre crop (95% interval)", "Balanced", "Lowest recall"), rows
+        )
     folder = shlex.quote(str(run.folder))
     click.echo(f"\nSaved in {folder}. Next: kerasrepr predict {folder} IMAGE, or kerasrepr export {folder}")

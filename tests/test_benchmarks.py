@@ -21,6 +21,11 @@ def test_every_job_imports_and_has_one_table():
         assert manual.count(f"<!-- benchmark: {job} -->\n") == 1, job
 
 
+def test_the_scripts_for_the_methods_import():
+    for script in ROOT.glob("benchmarks/methods/*.py"):
+        assert importlib.import_module(f"benchmarks.methods.{script.stem}").__doc__
+
+
 def test_a_partial_run_replaces_only_its_own_rows(tmp_path):
     from benchmarks.tables import rewrite
 

@@ -23,7 +23,7 @@ import kerasrepr
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.imageset import texts
 from kerasrepr.inference import Runner
-from kerasrepr.smalldata.comparison import paired_interval
+from kerasrepr.scoring import seed_interval
 from kerasrepr.training.training_data import TrainingData
 
 SEEDS, FRESH_SEEDS = (1, 2, 3), (4, 5, 6)
@@ -139,7 +139,7 @@ class Experiment:
         own, plain = (
             np.array([self.score(each, self.best(each), seed) for seed in seeds]) for each in (arm, baseline)
         )
-        low, high = paired_interval(own - plain, np.array([len(self.shifted(arm.shift, "test")[1])]))
+        low, high = seed_interval(own - plain, np.array([len(self.shifted(arm.shift, "test")[1])]))
         lead = (
             ""
             if arm is baseline

@@ -24,7 +24,7 @@ from kerasrepr.data.splits import per_class
 from kerasrepr.evaluation import score_embeddings
 from kerasrepr.evaluation.support import load_support
 from kerasrepr.files import write_json
-from kerasrepr.smalldata.comparison import paired_interval
+from kerasrepr.scoring import seed_interval
 from kerasrepr.training.training_data import TrainingData
 
 FRESH_SEEDS = (4, 5, 6)
@@ -130,7 +130,7 @@ def main(data: Path, out: Path) -> None:
         setting = ", ".join(f"{name}={value}" for name, value in options.items())
         for variant, own in measured(method, options, seeds).items():
             leads = (own - baseline)[:, 1]
-            low, high = paired_interval(leads, problem(data).test.counts())
+            low, high = seed_interval(leads, problem(data).test.counts())
             lead = f"{100 * leads.mean():+.1f} ({100 * low:+.1f} to {100 * high:+.1f})" * (
                 variant != BASELINE
             )

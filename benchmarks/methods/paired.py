@@ -12,7 +12,7 @@ import numpy as np
 
 import kerasrepr
 from kerasrepr.data.imageset import texts
-from kerasrepr.smalldata.comparison import paired_interval
+from kerasrepr.scoring import seed_interval
 from kerasrepr.training.training_data import TrainingData
 
 TUNING_SEED, SEEDS = 0, (1, 2, 3)
@@ -109,7 +109,7 @@ def _report(experiment, runs):
     def row(variant, seeds):
         own, counts = scores(variant, seeds), experiment.images.images.split("test").counts()
         leads = own - scores(baseline, seeds)
-        low, high = paired_interval(leads, counts)
+        low, high = seed_interval(leads, counts)
         lead = f"{100 * leads.mean():+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
         chosen = ", ".join(f"{name}={value}" for name, value in best[variant].items() if name != "method")
         cells = (

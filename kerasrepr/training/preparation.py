@@ -9,8 +9,8 @@ import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet
-from kerasrepr.data.audit import digest
 from kerasrepr.data.batches import Batches
+from kerasrepr.data.imageset import digest
 from kerasrepr.data.pixel_range import choose_pixel_range
 from kerasrepr.files import StrPath
 from kerasrepr.models import load_model, model_info, update_info

@@ -4,7 +4,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from kerasrepr.data.audit import digest
+from kerasrepr.data.imageset import digest
 from kerasrepr.errors import InputError
 from kerasrepr.files import atomic
 from kerasrepr.models.pretrained import open_weights

@@ -109,8 +109,14 @@ class TrainingData:
         remark = seen.remark(self.images.paths[known])
         try:
             division = divide(self.images, self._audit, skip_unreadable=self.skip_unreadable, seen=known)
-        except InputError as error:
-            raise InputError(f"{error}{remark}") from error
+        except InputError:
+            plain = divide(self.images, self._audit, skip_unreadable=self.skip_unreadable)  # or another cause
+            log.warning(
+                "This run gets no score, since every image that could be held out trained the weights or "
+                f"teacher.{remark} Use `kerasrepr evaluate` on other images."
+            )
+            none = plain.val[:0]
+            return replace(plain, train=np.union1d(plain.train, plain.val), val=none, test=none)
         if known.any():
             log.warning(
                 f"{known.sum():,} of the {len(known):,} images trained the weights or teacher, so they are "

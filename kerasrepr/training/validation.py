@@ -28,6 +28,8 @@ class Validation:
 
     def of(self, model: keras.Model) -> Callable[[], dict[str, float]]:
         """Return a function that scores a classifier as it then stands."""
+        if not len(self.images):
+            return dict
         labels, call = self.images.labels, Runner(model)
 
         def validate() -> dict[str, float]:

@@ -7,8 +7,8 @@ import numpy as np
 from kerasrepr import progress
 from kerasrepr.caches import Shelf
 from kerasrepr.data import ImageSet
-from kerasrepr.data.audit import digest
 from kerasrepr.data.decode import REVISION, decode
+from kerasrepr.data.imageset import digest
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import resize
 from kerasrepr.transfer import handcrafted

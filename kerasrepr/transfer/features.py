@@ -10,9 +10,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from kerasrepr import progress
 from kerasrepr.caches import Shelf
-from kerasrepr.data.audit import digest
 from kerasrepr.data.decode import REVISION
-from kerasrepr.data.imageset import read_file
+from kerasrepr.data.imageset import digest, read_file
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.files import StrPath
 from kerasrepr.inference import Runner

@@ -11,7 +11,8 @@ import numpy as np
 import sklearn
 
 from kerasrepr.data import ImageSet, load_images, splits
-from kerasrepr.data.audit import digest, fingerprint
+from kerasrepr.data.audit import fingerprint
+from kerasrepr.data.imageset import digest
 from kerasrepr.data.loading import load_classes
 from kerasrepr.data.pixel_range import choose_pixel_range
 from kerasrepr.errors import InputError

@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 
 from kerasrepr import imagenet
 from kerasrepr.data import load_images
-from kerasrepr.data.audit import digest
+from kerasrepr.data.imageset import digest
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation import evaluate, predict
 from kerasrepr.evaluation.classes import match_classes

@@ -62,8 +62,9 @@ def test_other_images_are_held_out_if_the_usual_ones_were_seen(chain, make_image
         for label, name in sorted(names(chain / "first", "train"))[len(split) % 3 :: 3]:
             (data / split / label).mkdir(parents=True, exist_ok=True)
             shutil.copy(chain / "data1" / label / name, data / split / label)
-    with pytest.raises(InputError, match="could be held out trained the weights"):
-        train("lenet5", data, tmp_path / "run", weights=weights, epochs=1)
+    unscored = train("lenet5", data, tmp_path / "unscored", weights=weights, epochs=1)
+    assert unscored.results == {} and not names(unscored.folder, "val", "test")
+    assert "val_" not in (unscored.folder / "history.csv").read_text()
     make_images(data / "train", per_class=2, seed=8)
     run = train("lenet5", data, tmp_path / "run", weights=weights, epochs=1)
     held_out = names(run.folder, "val", "test")

@@ -2,6 +2,5 @@
 
 from kerasrepr.data.audit.findings import Audit, fingerprint
 from kerasrepr.data.audit.scan import AUDIT_LIMIT, NEAR_LIMIT, audit
-from kerasrepr.data.imageset import digest
 
-__all__ = ["AUDIT_LIMIT", "NEAR_LIMIT", "Audit", "audit", "digest", "fingerprint"]
+__all__ = ["AUDIT_LIMIT", "NEAR_LIMIT", "Audit", "audit", "fingerprint"]

@@ -12,18 +12,19 @@ NETWORKS = {  # data, held-out split, input side, the peer's rate
     "alexnet": ("imagenette", "val", 227, 0.015),
     "resnet18": ("cifar10", "test", 32, 0.05),
 }
+COMPILED = ("alexnet",)  # those that `torch.compile` speeds up
 PEER_BATCH = 64
 PEER_SECONDS = 600
 
 
-def measure(bench, network="all", minutes="2,3,4,5", seed="0", compiled="yes"):
+def measure(bench, network="all", minutes="2,3,4,5", seed="0"):
     for name in NETWORKS if network == "all" else network.split(","):
         data, split, side, rate = NETWORKS[name]
         folder = bench.folder()
         (folder / "train").symlink_to(bench.data / data / "train")
         (folder / "val").symlink_to(bench.data / data / split)
         job = {"network": name, "folder": folder, "side": side, "batch": PEER_BATCH, "rate": rate}
-        job |= {"seed": int(seed), "compiled": compiled == "yes", "until": time.time() + PEER_SECONDS}
+        job |= {"seed": int(seed), "compiled": name in COMPILED, "until": time.time() + PEER_SECONDS}
         peer = bench.call("benchmarks.peers.pytorch:train", peer=True, **job)
         target = peer.result["accuracy"]
         for budget in minutes.split(","):

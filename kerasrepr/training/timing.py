@@ -30,13 +30,14 @@ def time_steps(
 
     Return the time of a step in each form, and of all the steps together, without their compilation.
     """
-    found, spent = {}, 0.0
+    found, spent, taken = {}, 0.0, 0
 
     def pace(model: keras.Model, count: int) -> float:
-        nonlocal spent
-        stopwatch = _Stopwatch(count)
+        nonlocal spent, taken
+        # Batches that were made before would be quicker to make again.
+        stopwatch, steps, taken = _Stopwatch(count), range(taken, taken + count), taken + count
         try:
-            loop.take_steps(model, stage, range(count), devices, stopwatch)
+            loop.take_steps(model, stage, steps, devices, stopwatch)
         except loop.BatchFailed as failure:
             raise failure.error from None
         spent += stopwatch.seconds() + stopwatch.step_seconds()

@@ -9,7 +9,7 @@ from benchmarks.peers.inference import BATCH, MODEL
 PEERS = "benchmarks.peers.inference"
 
 
-def measure(bench, images="400", only=""):
+def measure(bench, images="300", only=""):
     """`only` picks the rows whose title holds that text."""
     one, many = (imagenet_photos(bench, count) for count in (1, int(images)))
     bench.cli("predict", MODEL, one)  # untimed, as it may download the weights

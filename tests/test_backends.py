@@ -11,7 +11,7 @@ import csv, json, sys
 import keras, numpy as np
 import kerasrepr
 from kerasrepr.models import LeNet5, model_info, stages
-from kerasrepr.transfer.model import stage_outputs
+from kerasrepr.probing.model import stage_outputs
 
 def draw(self, shape, dtype=None):  # each backend has random numbers of its own
     return np.random.default_rng(0).normal(0, np.prod(shape[:-1]) ** -0.5, shape).astype("float32")

@@ -7,8 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kerasrepr.transfer.blend import LayerBlend as LayerBlend
-    from kerasrepr.transfer.features import TransferFeatures as TransferFeatures
+    from kerasrepr.probing.blend import LayerBlend as LayerBlend
+    from kerasrepr.probing.features import TransferFeatures as TransferFeatures
     from kerasrepr.transfer.folder import Study as Study
     from kerasrepr.transfer.handcrafted import HandcraftedFeatures as HandcraftedFeatures
     from kerasrepr.transfer.runner import study as study
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from kerasrepr.transfer.svm import TunedSVM as TunedSVM
 
 _HOMES = {
-    "ClassifierFusion": "svm",
-    "HandcraftedFeatures": "handcrafted",
-    "LayerBlend": "blend",
-    "StudySettings": "settings",
-    "Study": "folder",
-    "TransferFeatures": "features",
-    "TunedSVM": "svm",
-    "study": "runner",
+    "ClassifierFusion": "transfer.svm",
+    "HandcraftedFeatures": "transfer.handcrafted",
+    "LayerBlend": "probing.blend",
+    "StudySettings": "transfer.settings",
+    "Study": "transfer.folder",
+    "TransferFeatures": "probing.features",
+    "TunedSVM": "transfer.svm",
+    "study": "transfer.runner",
 }
 __all__ = list(_HOMES)
 
@@ -34,4 +34,4 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name in ("TransferFeatures", "study"):
         importlib.import_module("kerasrepr.tuning")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"kerasrepr.{_HOMES[name]}"), name)

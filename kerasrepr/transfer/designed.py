@@ -11,9 +11,9 @@ from kerasrepr.data.decode import REVISION, decode
 from kerasrepr.data.imageset import digest
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import resize
+from kerasrepr.probing.features import Table
+from kerasrepr.probing.store import Arrays, hashed
 from kerasrepr.transfer import handcrafted
-from kerasrepr.transfer.features import Table
-from kerasrepr.transfer.store import Arrays, hashed
 
 
 def recipe_key(domain: str) -> str:

@@ -12,12 +12,12 @@ from typing import Any
 
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, read_record, write_csv, write_json
+from kerasrepr.probing.store import Store
 from kerasrepr.records import folders, split
 from kerasrepr.reports.study import FORMAT_VERSION, RESULTS
 from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.settings import NETWORKS
-from kerasrepr.transfer.store import Store
 
 logger = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from kerasrepr.transfer.blend import LayerBlend
+from kerasrepr.probing.blend import LayerBlend
+from kerasrepr.probing.features import Extractor
+from kerasrepr.probing.store import Arrays, hashed
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.designed import designed_features, recipe_key, segmented
-from kerasrepr.transfer.features import Extractor
 from kerasrepr.transfer.settings import FUSIONS, SEGMENTED, suits_svm
-from kerasrepr.transfer.store import Arrays, hashed
 from kerasrepr.transfer.svm import TunedSVM, fused_logits, second_layer
 
 FUSED = "handcrafted-seg"

@@ -15,8 +15,8 @@ from kerasrepr.info import ModelInfo
 from kerasrepr.models import get_architecture, model_info, stages, update_info
 from kerasrepr.models.finetune import build_from
 from kerasrepr.models.inference import for_inference, forward
+from kerasrepr.probing.blend import LayerBlend
 from kerasrepr.training import Job, Recipe, fit, get_recipe
-from kerasrepr.transfer.blend import LayerBlend
 from kerasrepr.transfer.settings import StudySettings
 
 

@@ -21,6 +21,9 @@ from kerasrepr.explanation.similes import find_similes
 from kerasrepr.files import StrPath, atomic, claim
 from kerasrepr.models import load_model, update_info
 from kerasrepr.models.loading import MODEL_FILE
+from kerasrepr.probing.features import DEFAULT_BACKBONE, Extractor
+from kerasrepr.probing.model import build_model
+from kerasrepr.probing.store import Arrays
 from kerasrepr.records.folders import versions
 from kerasrepr.records.seen import SeenImages
 from kerasrepr.reports.study import Gallery, write_report
@@ -36,10 +39,8 @@ from kerasrepr.transfer.cohort import (
     require_every_class,
     without_seen,
 )
-from kerasrepr.transfer.features import DEFAULT_BACKBONE, Extractor
 from kerasrepr.transfer.folder import Study
 from kerasrepr.transfer.methods import blend_choices, gather_features, new_blend
-from kerasrepr.transfer.model import build_model
 from kerasrepr.transfer.networks import NetworkMethod
 from kerasrepr.transfer.settings import (
     MOST_CLASSES,
@@ -51,7 +52,6 @@ from kerasrepr.transfer.settings import (
     choose_methods,
     suits_svm,
 )
-from kerasrepr.transfer.store import Arrays
 from kerasrepr.transfer.validation import CrossValidation
 from kerasrepr.weights.catalogue import CATALOGUE
 

@@ -11,7 +11,7 @@ from sklearn.svm import _libsvm
 from sklearn.utils.class_weight import compute_sample_weight
 
 from kerasrepr.errors import InputError
-from kerasrepr.transfer.calibration import BalancedClassifier, calibrate, split_columns
+from kerasrepr.probing.calibration import BalancedClassifier, calibrate, split_columns
 
 COSTS = tuple(4.0**power for power in range(-1, 6))
 GAMMAS = tuple(4.0**power for power in range(-4, 2))

@@ -13,13 +13,13 @@ from kerasrepr import progress
 from kerasrepr.data import ImageSet
 from kerasrepr.data.parallel import cores
 from kerasrepr.data.wording import count
+from kerasrepr.probing.calibration import priors, probabilities
+from kerasrepr.probing.features import Extractor
+from kerasrepr.probing.store import Arrays, Store, hashed
 from kerasrepr.scoring import Predictions
-from kerasrepr.transfer.calibration import priors, probabilities
-from kerasrepr.transfer.features import Extractor
 from kerasrepr.transfer.methods import Fold
 from kerasrepr.transfer.networks import NetworkMethod
 from kerasrepr.transfer.settings import NETWORKS
-from kerasrepr.transfer.store import Arrays, Store, hashed
 from kerasrepr.transfer.svm import inner_folds
 
 logger = logging.getLogger(__name__)

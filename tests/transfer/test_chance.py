@@ -10,12 +10,12 @@ from sklearn.metrics import roc_auc_score
 
 from kerasrepr.data import ImageSet, splits
 from kerasrepr.models import ResNet20
+from kerasrepr.probing.features import Extractor
+from kerasrepr.probing.store import Store
 from kerasrepr.transfer import StudySettings
 from kerasrepr.transfer.cohort import admit
-from kerasrepr.transfer.features import Extractor
 from kerasrepr.transfer.methods import gather_features
 from kerasrepr.transfer.settings import choose_methods
-from kerasrepr.transfer.store import Store
 from kerasrepr.transfer.validation import CrossValidation
 
 

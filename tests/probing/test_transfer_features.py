@@ -5,9 +5,9 @@ from sklearn.pipeline import make_pipeline
 
 from kerasrepr.data import load_images
 from kerasrepr.models import AlexNet
+from kerasrepr.probing.features import Extractor
+from kerasrepr.probing.model import build_model
 from kerasrepr.transfer import LayerBlend, TransferFeatures
-from kerasrepr.transfer.features import Extractor
-from kerasrepr.transfer.model import build_model
 
 IMAGES = np.random.default_rng(0).integers(256, size=(12, 16, 16, 3), dtype="uint8")
 DARK = np.arange(12) % 3 == 0

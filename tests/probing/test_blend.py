@@ -8,10 +8,10 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from kerasrepr.errors import InputError
+from kerasrepr.probing.calibration import calibrate
+from kerasrepr.probing.ridge import class_targets, fit_ridge
 from kerasrepr.scoring.predictions import balancing
 from kerasrepr.transfer import LayerBlend
-from kerasrepr.transfer.calibration import calibrate
-from kerasrepr.transfer.ridge import class_targets, fit_ridge
 
 
 @given(

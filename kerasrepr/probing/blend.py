@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from kerasrepr.errors import InputError
+from kerasrepr.probing.calibration import BalancedClassifier, calibrate, split_columns
+from kerasrepr.probing.ridge import Ridge, class_targets, fit_ridge
 from kerasrepr.scoring.predictions import balancing
-from kerasrepr.transfer.calibration import BalancedClassifier, calibrate, split_columns
-from kerasrepr.transfer.ridge import Ridge, class_targets, fit_ridge
 
 QUIET = 0.01
 """This share of a layer's mean variance is added to each feature's, so that dead channels stay quiet."""

@@ -13,7 +13,7 @@ from kerasrepr.layers import ImageInput, MeanOverOrientations, MomentPooling, Or
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models import model_info, stages
 from kerasrepr.models.describe import image_input
-from kerasrepr.transfer.blend import LayerBlend
+from kerasrepr.probing.blend import LayerBlend
 
 
 def stage_outputs(backbone: keras.Model, info: ModelInfo, turns: bool) -> tuple[Tensor, list[Tensor]]:

@@ -21,8 +21,8 @@ from kerasrepr.info import PixelRange
 from kerasrepr.models import load_model, model_info, stages
 from kerasrepr.models.describe import image_input
 from kerasrepr.models.inference import for_inference
-from kerasrepr.transfer.model import pooled, stage_outputs
-from kerasrepr.transfer.store import Arrays, hashed
+from kerasrepr.probing.model import pooled, stage_outputs
+from kerasrepr.probing.store import Arrays, hashed
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
 

@@ -102,8 +102,6 @@ def with_classes(
     numbers = equal_numbers(images.class_names) if images.tables else {}
     if numbers := {old: new for old, new in numbers.items() if old not in (label_map or ())}:
         images = relabel(images, numbers)
-    # Judged before renaming too: digits merged into odd and even are still digits.
-    mirror = images.mirror and not _are_characters(images.class_names)
     if label_map is not None:
         images = relabel(images, label_map)
         # Classes that were patients may have become their diagnoses.
@@ -114,7 +112,7 @@ def with_classes(
         check_classes(images)
     matches = [ilsvrc.SYNSET.match(name) for name in images.class_names]
     synsets = tuple(match[0] for match in matches if match) if all(matches) else ()
-    return replace(images, mirror=mirror, synsets=synsets)
+    return replace(images, synsets=synsets)
 
 
 def _read_published(path: Path) -> ImageSet | None:
@@ -137,7 +135,3 @@ def _refuse_table_options(source: str, options: TableOptions) -> None:
         raise InputError(
             f"The column options and --image-folder are for label tables, and {source} is not one."
         )
-
-
-def _are_characters(names: tuple[str, ...]) -> bool:
-    return all(len(name) == 1 for name in names)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any, TypeAlias, overload
 
@@ -13,7 +15,7 @@ import numpy as np
 
 from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.decode import decode
-from kerasrepr.data.imageset import SPLITS, digest
+from kerasrepr.data.imageset import SPLITS
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.classes import model_labels
@@ -22,6 +24,7 @@ from kerasrepr.evaluation.prototypes import EMBEDDING, is_embedding_model
 from kerasrepr.evaluation.results import ENSEMBLE, OWN_FILE, Evaluation, SupportUsed, write_results
 from kerasrepr.evaluation.retrieval import SHOTS, WAYS, score_embeddings
 from kerasrepr.evaluation.support import draw_support, load_support, set_apart, with_support
+from kerasrepr.evaluation.unseen import find_trained, unseen_images
 from kerasrepr.files import StrPath, claim
 from kerasrepr.inference.outputs import classifier_info
 from kerasrepr.inference.predictor import EmbeddingPredictor, Predictor, Views, run_all
@@ -51,6 +54,7 @@ def evaluate(  # type: ignore[misc]
     out: StrPath | None = None,
     precision: str = "auto",
     skip_unreadable: bool = False,
+    include_trained: bool = False,
     support: StrPath | ImageSet | None = None,
     ways: int = WAYS,
     shots: int | None = None,
@@ -68,6 +72,8 @@ def evaluate(  # type: ignore[misc]
         out: A folder for the scores, the tables and the pictures.
         precision: "auto", "float32", "bfloat16" or "float16".
         skip_unreadable: Leave out damaged images, rather than stop.
+        include_trained: Score the images that trained a model too, as `split="train"` does. Otherwise
+            they, their copies and their groups are left out for every model.
         support: A few labelled examples, whose classes take the place of each model's own. They, their
             copies and their groups are not scored.
         ways: The classes in a few-shot episode.
@@ -94,7 +100,10 @@ def evaluate(  # type: ignore[misc]
         if out is not None:
             stack.enter_context(claim(Path(out)))
             require_free(Path(out), OWN_FILE.fullmatch)
-        results = _evaluate(given, images, split, crops, ensemble, precision, skip_unreadable, few)
+        include_trained |= split == "train"
+        results = _evaluate(
+            given, images, split, crops, ensemble, precision, skip_unreadable, include_trained, few
+        )
         if out is not None:
             write_results(results, Path(out))
     return results[0] if single else results
@@ -162,6 +171,7 @@ def _evaluate(
     ensemble: bool,
     precision: str,
     skip_unreadable: bool,
+    include_trained: bool,
     few: _FewShot,
 ) -> list[Evaluation]:
     members, predictors, training_sets = [], [], []
@@ -175,6 +185,10 @@ def _evaluate(
         predictors.append(predictor)
         training_sets.append(SeenImages.by(source, info))
     images = replace(images, pixel_range=predictors[0].info.pixel_range)
+    if not include_trained:
+        whose = members[0][0] if len(members) == 1 else "one of the models"
+        remark = reduce(or_, training_sets).remark(images.paths)
+        images = unseen_images(images, find_trained(images, training_sets).any(axis=0), whose, remark)
     total, embeds = len(images), any(dimensions for _, _, dimensions in members)
     images, clusters = set_apart(images, few.support) if embeds else (images, np.arange(total))
     used = (
@@ -183,12 +197,12 @@ def _evaluate(
     tallies = [_Tally(name, info, images, dimensions) for name, info, dimensions in members]
     if mean := Ensemble([tally.info for tally in tallies]) if ensemble else None:
         tallies.append(_Tally(ENSEMBLE, mean.info, images))
+    if include_trained:
+        trained = find_trained(images, training_sets)
+        for tally, own in zip(tallies, [*trained, trained.any(axis=0)], strict=False):  # last, the ensemble
+            tally.trained_on = own
 
     def prepare(index: int, data: bytes, image: np.ndarray) -> tuple[int, list[Views]]:
-        key = digest(data) if any(training.keys for training in training_sets) else ""
-        seen = [training.holds(images.paths[index], key) for training in training_sets]
-        for tally, flag in zip(tallies, [*seen, any(seen)], strict=False):  # the last is the ensemble's
-            tally.trained_on[index] = flag
         pictures = {images.pixel_range: image}
         for other in {predictor.info.pixel_range for predictor in predictors} - set(pictures):
             pictures[other] = decode(data, images.paths[index], other)

@@ -72,9 +72,8 @@ def test_layouts_that_would_be_misread_are_refused(tmp_path, files, message):
         load_images(touch(tmp_path, files))
 
 
-def test_digits_and_letters_are_not_mirrored(tmp_path, colours):
-    assert not load_images(touch(tmp_path, "b/1.png,d/2.png"), label_map={"b": "bee"}).mirror
-    assert load_images(colours).mirror
+def test_the_digits_are_not_mirrored_and_class_names_do_not_decide_that(tmp_path):
+    assert load_images(touch(tmp_path, "0/1.png,1/2.png")).mirror
     numerals = digits()
     assert (len(numerals), numerals.mirror, numerals.image(0).shape) == (1797, False, (8, 8, 3))
 

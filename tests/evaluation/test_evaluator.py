@@ -90,10 +90,22 @@ def test_training_images_are_recognised_by_their_content(by_colour, colours, tmp
     write_csv(tmp_path / "split.csv", ("path", "label", "split", "digest"), rows)
 
     monkeypatch.setenv("HOME", str(tmp_path))
-    found = evaluate("~", colours).to_json()
+    assert evaluate("~", colours).scores.images == 62
+    assert "10 of the 72 images trained ~. Only the other 62" in caplog.text
+    assert [one.scores.images for one in evaluate([by_colour(), "~"], colours)] == [62, 62]
 
+    images = load_images(colours)
+    patients = replace(images, groups=np.array([f"p{row // 4}" for row in range(72)], object))
+    assert evaluate("~", patients).scores.images == 60
+    with pytest.raises(InputError, match=r"none is left.*--include-trained"):
+        evaluate("~", images.take(range(10)))
+    training = replace(images, splits=np.full(72, "train", object))
+    assert evaluate("~", training).scores.images == 62
+    assert evaluate("~", training, split="train").scores.images == 72
+
+    found = evaluate("~", colours, include_trained=True).to_json()
     assert (found["trained_on"], found["unseen"]["images"]) == (10, 62)
-    assert "10 of the 72 images trained" in caplog.text
+    assert "so its score is too high" in caplog.text
 
 
 def test_a_subset_of_imagenet_with_its_files(by_colour, tmp_path):
@@ -107,7 +119,7 @@ def test_a_subset_of_imagenet_with_its_files(by_colour, tmp_path):
         Image.new("RGB", (8, 8), colour).save(path)
     out = tmp_path / "out"
 
-    evaluate(model, tmp_path / "data", out=out)
+    evaluate(model, tmp_path / "data", out=out, include_trained=True)
 
     rows = [(row["label"], row["predicted"], row["trained_on"]) for row in table(out / "images.csv")]
     assert rows == [("tench", "tench", "1"), ("kit fox", "kit fox", "0"), ("kit fox", "tench", "0")]

@@ -43,7 +43,7 @@ def test_a_model_carries_exactly_what_it_was_given(digests, imagenet):
 
 def test_a_copied_model_knows_the_images_of_its_teacher_and_of_the_teachers_weights(chain, tmp_path):
     copy = shutil.copy(chain / "student/model.keras", tmp_path / "copy.keras")
-    assert evaluate(copy, chain / "data1").trained_on.sum() == len(names(chain / "first", "train"))
+    assert evaluate(copy, chain / "data1").scores.images == len(names(chain / "first", "val"))
     assert b"1-0.png" not in copy.read_bytes()
 
 
@@ -91,5 +91,5 @@ def test_imagenets_files_are_known_by_name_and_called_so(make_images, tmp_path, 
     data = make_images(tmp_path / "data", per_class=6)
     (data / "red/0-0.png").rename(data / "red/n01440764_7.png")
     assert study(data, tmp_path / "study", backbone=model, **STUDY).results["audit"]["images"] == 17
-    assert evaluate(model, data).trained_on.sum() == 1
+    assert evaluate(model, data).scores.images == 17
     assert caplog.text.count("ImageNet, and names such as n01440764_7.png") == 2

@@ -1,0 +1,42 @@
+"""Keeping the images that trained a model out of its score."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from kerasrepr.data import ImageSet
+from kerasrepr.data.audit import AUDIT_LIMIT, audit
+from kerasrepr.data.wording import count
+from kerasrepr.errors import InputError
+from kerasrepr.records.finding import file_digests
+from kerasrepr.records.seen import SeenImages
+
+log = logging.getLogger(__name__)
+
+
+def find_trained(images: ImageSet, models: Sequence[SeenImages]) -> np.ndarray:
+    """Return a (models, images) mask of which images trained which model."""
+    by_content = any(seen.keys for seen in models)
+    digests = file_digests(images.paths, images.read) if by_content else np.full(len(images), "")
+    return np.array([seen.among(images.paths, digests) for seen in models])
+
+
+def unseen_images(images: ImageSet, trained: np.ndarray, model: str, remark: str) -> ImageSet:
+    """Return the images without those that are `trained`, their copies and their groups."""
+    if not trained.any():
+        return images
+    related = trained
+    if not trained.all() and len(images) <= AUDIT_LIMIT:
+        clusters = audit(images).clusters
+        related = np.isin(clusters, clusters[trained])
+    seen, others = int(trained.sum()), int((related & ~trained).sum())
+    cause = f"{seen:,} of the {count(len(images))} trained {model}"
+    if others:
+        cause += f", and {others:,} more are their copies or in their groups"
+    if related.all():
+        raise InputError(
+            f"{cause}, so none is left to score.{remark} Give other images, or pass --include-trained."
+        )
+    log.warning(f"{cause}. Only the other {int((~related).sum()):,} are scored.{remark}")
+    return images.take(~related)

@@ -32,7 +32,7 @@ KINDS = (*COMPUTED, "weights")
 DEFAULT_GIGABYTES = 20
 
 IN_USE_SECONDS = 600
-"""A shelf that was opened or written this recently is never dropped to make room for another."""
+"""A file that was opened or written this recently is never dropped to make room for another."""
 
 _WRITE_BYTES = 2**24
 """Entries wait in memory until there are this many bytes of them."""
@@ -47,7 +47,7 @@ _WEIGHTS_NAME = re.compile(r"\w+\.\w+_in1k\.\w+")
 
 
 def size_limit() -> int:
-    """Return the bytes that all shelves together may take."""
+    """Return the bytes that all `ArrayCache` files together may take."""
     text = os.environ.get("KERASREPR_CACHE_GB") or DEFAULT_GIGABYTES
     try:
         return 0 if caching_is_off() else max(round(float(text) * 1e9), 0)
@@ -90,22 +90,22 @@ def clear_cache(kinds: Iterable[str] = COMPUTED) -> list[Entry]:
 
 
 def _make_room(size: int) -> bool:
-    """Drop the least recently used shelves until `size` more bytes fit, and return whether they do."""
-    shelves = cache_entries(COMPUTED, "*.sqlite")
-    used = sum(shelf.size for shelf in shelves)
+    """Drop the least recently used files until `size` more bytes fit, and return whether they do."""
+    files = cache_entries(COMPUTED, "*.sqlite")
+    used = sum(file.size for file in files)
     # Checkpoints and results need the disk more than a cache does.
     excess = used + size - min(size_limit(), (used + shutil.disk_usage(cache_folder()).free) // 2)
-    idle = [shelf for shelf in shelves if shelf.used < time.time() - IN_USE_SECONDS]
-    if excess > sum(shelf.size for shelf in idle):
+    idle = [file for file in files if file.used < time.time() - IN_USE_SECONDS]
+    if excess > sum(file.size for file in idle):
         return False
-    for shelf in idle:
+    for file in idle:
         if excess > 0:
-            shelf.path.unlink(missing_ok=True)
-            excess -= shelf.size
+            file.path.unlink(missing_ok=True)
+            excess -= file.size
     return True
 
 
-class Shelf:
+class ArrayCache:
     """Named arrays by key, in a SQLite file that only its owner can read. Threads and processes may share it.
 
     A key must fix its value, as a hash of the input does. An entry that fails its checksum is absent.
@@ -135,7 +135,7 @@ class Shelf:
             self._file.write(key, (content, _checksum(key, content)))
 
     def flush(self) -> None:
-        """Write what is waiting now, rather than when the shelf is discarded or the process ends."""
+        """Write what is waiting now, rather than when the cache is discarded or the process ends."""
         self._file.flush()
 
 
@@ -144,7 +144,7 @@ def _checksum(key: str, content: bytes) -> int:
 
 
 class _File:
-    """A shelf's database, opened on first use. A failure ends the writing, or the reading too."""
+    """An `ArrayCache`'s database, opened on first use. A failure ends the writing, or the reading too."""
 
     def __init__(self, path: Path, usable: bool) -> None:
         self.path, self.readable, self.writable = path, usable, usable

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from kerasrepr import caches
-from kerasrepr.caches import Shelf, cache_entries
+from kerasrepr.caches import ArrayCache, cache_entries
 from kerasrepr.files import cache_folder
 
 VALUES = {str(key): np.random.default_rng(key).integers(0, 256, (100, 100), np.uint8) for key in range(20)}
@@ -23,33 +23,33 @@ def folder(tmp_path, monkeypatch):
 
 
 def fill(title="a"):
-    shelf = Shelf("pixels", title)
+    cache = ArrayCache("pixels", title)
     for key, value in VALUES.items():
-        shelf.put(key, {"x": value})
-    return shelf.path
+        cache.put(key, {"x": value})
+    return cache.path
 
 
 def held(title="a"):
-    """Count a shelf's entries, which must all be right."""
-    shelf = Shelf("pixels", title)
-    found = {key: arrays["x"] for key in VALUES if (arrays := shelf.get(key))}
+    """Count a cache's entries, which must all be right."""
+    cache = ArrayCache("pixels", title)
+    found = {key: arrays["x"] for key in VALUES if (arrays := cache.get(key))}
     assert all(np.array_equal(value, VALUES[key]) for key, value in found.items())
     return len(found)
 
 
 def test_arrays_come_back_as_they_were_and_only_to_their_owner():
     arrays = {"turned": VALUES["0"].T[::2], "scalar": np.array(0.5), "none": np.zeros((0, 3), np.int64)}
-    Shelf("features", "../Lyon/patients é\udcff", 1).put("key", arrays)
-    shelf = Shelf("features", "../Lyon/patients é\udcff", 1)
-    for name, array in shelf.get("key").items():
+    ArrayCache("features", "../Lyon/patients é\udcff", 1).put("key", arrays)
+    cache = ArrayCache("features", "../Lyon/patients é\udcff", 1)
+    for name, array in cache.get("key").items():
         np.testing.assert_array_equal(array, arrays.pop(name), strict=True)
     assert not arrays
-    assert [entry.path for entry in cache_entries()] == [shelf.path]
-    assert shelf.path.stat().st_mode & 0o077 == shelf.path.parent.stat().st_mode & 0o077 == 0
-    assert Shelf("features", "../Lyon/patients é\udcff", 2).get("key") is None
+    assert [entry.path for entry in cache_entries()] == [cache.path]
+    assert cache.path.stat().st_mode & 0o077 == cache.path.parent.stat().st_mode & 0o077 == 0
+    assert ArrayCache("features", "../Lyon/patients é\udcff", 2).get("key") is None
 
 
-def test_another_users_shelf_is_neither_read_nor_written(monkeypatch):
+def test_another_users_cache_is_neither_read_nor_written(monkeypatch):
     before = (path := fill()).read_bytes()
     monkeypatch.setattr(os, "getuid", lambda: path.stat().st_uid + 1)
     assert held() == 0
@@ -81,7 +81,7 @@ def test_damage_anywhere_never_gives_a_wrong_value_and_heals():
         assert held() == len(VALUES)
 
 
-def test_the_limit_drops_idle_shelves_oldest_first_and_spares_those_in_use(monkeypatch, caplog):
+def test_the_limit_drops_idle_files_oldest_first_and_spares_those_in_use(monkeypatch, caplog):
     old, older = fill("old"), fill("older")
     os.utime(old, (2, 2))
     os.utime(older, (1, 1))
@@ -102,7 +102,7 @@ def test_it_leaves_a_nearly_full_disk_alone(monkeypatch, folder):
     assert held() == 0
 
 
-def test_a_read_only_shelf_is_read_and_a_folder_that_cannot_be_made_is_passed_over(monkeypatch, folder):
+def test_a_read_only_cache_is_read_and_a_folder_that_cannot_be_made_is_passed_over(monkeypatch, folder):
     path, connect = fill(), sqlite3.connect
     with monkeypatch.context() as patch:  # permissions would not bind root
         patch.setattr(
@@ -117,35 +117,35 @@ def test_a_read_only_shelf_is_read_and_a_folder_that_cannot_be_made_is_passed_ov
 
 def test_clearing_does_not_disturb_a_run():
     fill()
-    shelf = Shelf("pixels", "a")
-    assert shelf.get("0")
+    cache = ArrayCache("pixels", "a")
+    assert cache.get("0")
     caches.clear_cache()
-    shelf.put("new", {"x": VALUES["0"]})
-    shelf.flush()
-    np.testing.assert_array_equal(shelf.get("1")["x"], VALUES["1"])
+    cache.put("new", {"x": VALUES["0"]})
+    cache.flush()
+    np.testing.assert_array_equal(cache.get("1")["x"], VALUES["1"])
     assert not cache_entries()
 
 
 SHARER = """
 import sys, numpy as np
-from kerasrepr.caches import Shelf
-shelf = Shelf("pixels", "shared")
+from kerasrepr.caches import ArrayCache
+cache = ArrayCache("pixels", "shared")
 for key in map(str, range(int(sys.argv[1]), 200, 2)):
-    shelf.put(key, {"x": np.full(5000, int(key))})
-    shelf.flush()
-    assert (shelf.get(key)["x"] == int(key)).all()
+    cache.put(key, {"x": np.full(5000, int(key))})
+    cache.flush()
+    assert (cache.get(key)["x"] == int(key)).all()
 """
 
 
-def test_two_processes_share_a_shelf():
+def test_two_processes_share_a_cache():
     both = [subprocess.Popen([sys.executable, "-c", SHARER, start]) for start in "01"]
     assert [process.wait() for process in both] == [0, 0]
-    shelf = Shelf("pixels", "shared")
-    assert [shelf.get(str(key))["x"][-1] for key in range(200)] == list(range(200))
+    cache = ArrayCache("pixels", "shared")
+    assert [cache.get(str(key))["x"][-1] for key in range(200)] == list(range(200))
 
 
 def test_the_command_lists_and_clears_only_what_kerasrepr_wrote(cli, folder, monkeypatch):
-    shelf, weights = fill(), folder / "weights/alexnet_tv.tv_in1k.pth"
+    cache, weights = fill(), folder / "weights/alexnet_tv.tv_in1k.pth"
     earlier = folder / f"features/{'0' * 32}-upright/1.npz"
     own = [folder / name for name in ("features/mine.npz", "pixels/mine.sqlite", "weights/mine.pth", "notes")]
     for file in (weights, earlier, *own):
@@ -154,11 +154,11 @@ def test_the_command_lists_and_clears_only_what_kerasrepr_wrote(cli, folder, mon
     listed = json.loads(cli("cache", "--json").stdout)
     assert listed["folder"] == str(cache_folder())
     assert {entry["kind"]: entry["size"] for entry in listed["entries"]} == {
-        "pixels": shelf.stat().st_size,
+        "pixels": cache.stat().st_size,
         "features": 5,
         "weights": 5,
     }
-    assert shelf.name in cli("cache").stdout
+    assert cache.name in cli("cache").stdout
     assert "Unknown cache 'pixel'" in cli("cache", "--clear", "features", "pixel").stderr
     assert earlier.exists()
     cli("cache", "--clear")

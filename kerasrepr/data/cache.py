@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import PIL
 
-from kerasrepr.caches import Shelf, size_limit
+from kerasrepr.caches import ArrayCache, size_limit
 from kerasrepr.data.decode import REVISION, decode
 from kerasrepr.data.imageset import ImageSet, digest
 from kerasrepr.data.resize import resize
@@ -25,9 +25,11 @@ LEAST_SHARE = 0.25
 """A cache that would hold less of a set than this saves too little to be worth filling."""
 
 
-def image_shelf(kind: str, images: ImageSet, *recipe: object) -> Shelf:
+def image_shelf(kind: str, images: ImageSet, *recipe: object) -> ArrayCache:
     """Return the shelf for what is computed from a source's decoded images. Its keys are files' digests."""
-    return Shelf(kind, images.name, REVISION, images.pixel_range, cv2.__version__, PIL.__version__, *recipe)
+    return ArrayCache(
+        kind, images.name, REVISION, images.pixel_range, cv2.__version__, PIL.__version__, *recipe
+    )
 
 
 def worth_keeping(file: bytes) -> bool:

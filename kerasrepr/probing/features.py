@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from kerasrepr import progress
-from kerasrepr.caches import Shelf
+from kerasrepr.caches import ArrayCache
 from kerasrepr.data.decode import REVISION
 from kerasrepr.data.imageset import digest, read_file
 from kerasrepr.errors import InputError, unknown
@@ -69,7 +69,7 @@ class Extractor:
 
         `pixel_range` is the one by which it reads them.
         """
-        cache = Shelf("features", self.info.architecture, self.key, self.turns, REVISION, pixel_range)
+        cache = ArrayCache("features", self.info.architecture, self.key, self.turns, REVISION, pixel_range)
         found = Table(len(keys))
         missing = [index for index, key in enumerate(keys) if not found.fill(index, cache.get(key))]
         views = center_views(read, missing, self.info.rule)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from kerasrepr import progress
-from kerasrepr.caches import Shelf
+from kerasrepr.caches import ArrayCache
 from kerasrepr.data import ImageSet
 from kerasrepr.data.decode import REVISION, decode
 from kerasrepr.data.imageset import digest
@@ -25,7 +25,7 @@ def recipe_key(domain: str) -> str:
 
 def designed_features(images: ImageSet, digests: np.ndarray, domain: str, masked: bool) -> Arrays:
     """Return the features of each hand-crafted method. With `masked`, "dice" compares the two masks."""
-    cache = Shelf("features", "handcrafted", recipe_key(domain), REVISION, images.pixel_range)
+    cache = ArrayCache("features", "handcrafted", recipe_key(domain), REVISION, images.pixel_range)
 
     def describe(index: int) -> Arrays:
         supplied = images.read(images.masks[index]) if masked and images.masks is not None else b""

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from kerasrepr import progress
-from kerasrepr.caches import Shelf
+from kerasrepr.caches import ArrayCache
 from kerasrepr.data.imageset import ImageSet, read_span, split_named, texts
 from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.sources.records import scan
@@ -44,7 +44,7 @@ def load(name: str) -> ImageSet:
     if others := [split for split in info.splits if not split_named(split)]:
         logger.info("Not used from %s: the split %s.", source, some(others))
     files = [file for _, file in shards]
-    shelf = Shelf("tfds", name)
+    shelf = ArrayCache("tfds", name)
     indexing = threaded_map(lambda file: _index(shelf, file, (image_key, label_key)), files, workers=READERS)
     indices = list(progress.track(indexing, "Indexing records", len(files)))
     numbers = {file.name: number for number, file in enumerate(files)}
@@ -103,7 +103,7 @@ def _prepare(name: str) -> tuple[Any, str, str]:
     return builder.info, keys[0], keys[1]
 
 
-def _index(shelf: Shelf, shard: Path, keys: tuple[str, str]) -> np.ndarray:
+def _index(shelf: ArrayCache, shard: Path, keys: tuple[str, str]) -> np.ndarray:
     """Return each record's image offset, image length and label, from the cache if it is there."""
     status = shard.stat()
     identity = ascii((str(shard.resolve()), status.st_size, status.st_mtime_ns, keys))

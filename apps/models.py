@@ -35,7 +35,7 @@ def command(as_json: bool) -> None:
     click.echo("\nEach also takes other image sizes. Train one with: kerasrepr train ARCHITECTURE\n")
     entries = [entry for name in LISTINGS for entry in published_for(name)]
     print_table(
-        ["ImageNet weights", "Licence", "Checked with"],
+        ["Published weights", "Licence", "Checked with"],
         ([entry.name, entry.licence, entry.checked] for entry in entries),
     )
     click.echo("\nEach is downloaded on first use, as a MODEL or with --weights. --json gives the sources.")

@@ -11,6 +11,7 @@ from kerasrepr.layers.multihead import AuxiliaryHeads, Classifier, every_head
 from kerasrepr.layers.normalization import FusedBatchNormalization, LocalResponseNormalization
 from kerasrepr.layers.perturbation import Perturbation
 from kerasrepr.layers.shortcut import PaddedShortcut
+from kerasrepr.layers.transformer import LayerScale, PatchTokens, SelfAttention, SwiGLU
 
 __all__ = [
     "AuxiliaryHeads",
@@ -20,15 +21,19 @@ __all__ = [
     "FusedBatchNormalization",
     "GroupedConv2D",
     "ImageInput",
+    "LayerScale",
     "LocalResponseNormalization",
     "MeanOverOrientations",
     "MomentPooling",
     "Orientations",
     "PaddedShortcut",
     "PartlyConnectedConv2D",
+    "PatchTokens",
     "Perturbation",
     "ReplicaDropout",
+    "SelfAttention",
     "Subsampling",
+    "SwiGLU",
     "UnitLength",
     "WideConv2D",
     "every_head",

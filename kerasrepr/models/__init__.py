@@ -1,4 +1,4 @@
-"""The classic CNNs, with the arguments of `keras.applications`."""
+"""The classic CNNs and the Vision Transformer, with the arguments of `keras.applications`."""
 
 from kerasrepr.layers import Classifier
 from kerasrepr.models.alexnet import AlexNet, AlexNetTV, CaffeNet
@@ -9,7 +9,7 @@ from kerasrepr.models.googlenet import GoogLeNet, GoogLeNetNaive, inception_modu
 from kerasrepr.models.lenet import LeNet5
 from kerasrepr.models.loading import load_model
 from kerasrepr.models.nin import NIN, mlpconv
-from kerasrepr.models.registry import ARCHITECTURES, get_architecture, stages
+from kerasrepr.models.registry import ARCHITECTURES, class_token, get_architecture, stages
 from kerasrepr.models.resnet import (
     Plain18,
     Plain20,
@@ -31,6 +31,7 @@ from kerasrepr.models.resnet import (
     residual_block,
 )
 from kerasrepr.models.vgg import VGG11, VGG11LRN, VGG13, VGG16, VGG16C, VGG19
+from kerasrepr.models.vit import DINOv2Base, DINOv2Small, ViT
 
 __all__ = [
     "ARCHITECTURES",
@@ -46,6 +47,8 @@ __all__ = [
     "Architecture",
     "CaffeNet",
     "Classifier",
+    "DINOv2Base",
+    "DINOv2Small",
     "GoogLeNet",
     "GoogLeNetNaive",
     "LeNet5",
@@ -66,8 +69,10 @@ __all__ = [
     "ResNet101",
     "ResNet110",
     "ResNet152",
+    "ViT",
     "as_classifier",
     "build_from",
+    "class_token",
     "get_architecture",
     "inception_module",
     "load_model",

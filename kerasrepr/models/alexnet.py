@@ -1,14 +1,18 @@
 """AlexNet (Krizhevsky, Sutskever and Hinton, 2012), and its forms in Caffe and torchvision."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from keras import initializers, layers
 
 from kerasrepr.errors import unknown
 from kerasrepr.layers import GroupedConv2D, LocalResponseNormalization, ReplicaDropout, WideConv2D
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import Architecture, Plan
+from kerasrepr.models.contract import Contract
 from kerasrepr.models.heads import flatten
+from kerasrepr.weights.convert import Tensors, convert, feature_places, unflatten
 
 LRN_CONSTANTS: dict[str, dict[str, Any]] = {
     "paper": {"k": 2.0, "alpha": 1e-4},
@@ -101,10 +105,18 @@ def _torchvision_network(x: Tensor, plan: Plan, dropout: float = 0.5) -> Tensor:
     return plan.classify(x, "fc8")
 
 
-_STAGES = ("pool5", "fc6", "fc7")
+def _convert(tensors: Mapping[str, np.ndarray]) -> Tensors:
+    """Read torchvision's names. Caffe's are ours."""
+    places = enumerate(feature_places(tensors), start=1)
+    renames = [(rf"^features\.{place}$", f"conv{index}") for index, place in places]
+    renames += [(rf"^classifier\.{place}$", f"fc{index}") for index, place in ((6, 1), (7, 4), (8, 6))]
+    return unflatten(convert(tensors, renames), "fc6", 256)
 
-AlexNet = Architecture("alexnet", _network, _STAGES, smallest=67, unscaled=True)
+
+_CONTRACT = Contract(("pool5", "fc6", "fc7"), ("fc8",), ("fc6", "fc7"), convert=_convert)
+
+AlexNet = Architecture("alexnet", _network, _CONTRACT, smallest=67, unscaled=True)
 CaffeNet = Architecture(
-    "caffenet", _network, _STAGES, smallest=67, unscaled=True, options={"lrn": "caffe", "pool_first": True}
+    "caffenet", _network, _CONTRACT, smallest=67, unscaled=True, options={"lrn": "caffe", "pool_first": True}
 )
-AlexNetTV = Architecture("alexnet_tv", _torchvision_network, _STAGES, smallest=63, unscaled=True)
+AlexNetTV = Architecture("alexnet_tv", _torchvision_network, _CONTRACT, smallest=63, unscaled=True)

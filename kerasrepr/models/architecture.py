@@ -16,6 +16,7 @@ from kerasrepr.layers.base import Tensor
 from kerasrepr.layers.multihead import MultiHead
 from kerasrepr.listing import LISTINGS
 from kerasrepr.models import graph
+from kerasrepr.models.contract import CONTRACTS, Contract
 from kerasrepr.models.heads import HEADS, POOLINGS, classify, pooled_head
 from kerasrepr.models.pretrained import Pretrained, open_weights
 from kerasrepr.weights.catalogue import Normalization
@@ -40,6 +41,7 @@ class Plan:
         activation: Of the last layer.
         init: "he" trains well anywhere, "paper" is the published initialisation, and "zeros" is
             quickest when weights are about to be loaded.
+        headless: The weights have no classifier and none was asked for, so a family may end before it.
     """
 
     small: bool
@@ -47,6 +49,7 @@ class Plan:
     classes: int
     activation: str | None
     init: str
+    headless: bool = False
 
     def initializer(self, paper: Any = "he_normal", he: Any = "he_normal") -> Any:
         """Return a layer's initialiser, given the one that its paper uses."""
@@ -64,7 +67,7 @@ class Architecture:
     Attributes:
         name: As the command line spells it, and its key in `kerasrepr.listing.LISTINGS`.
         network: Takes the normalised images, a `Plan` and any options, and returns the output.
-        stages: The layers whose features are worth transferring, earliest first.
+        contract: The family's stages, head and checkpoint names.
         smallest: The shortest side that the published form takes. A small-image form takes any.
         unscaled: The paper's pixels were centred but not scaled, and its initialisation relies on that.
         options: The options that make this variant of the family.
@@ -72,10 +75,18 @@ class Architecture:
 
     name: str
     network: Callable[..., Tensor] = field(repr=False)
-    stages: tuple[str, ...] = field(repr=False)
+    contract: Contract = field(repr=False)
     smallest: int = field(default=1, repr=False)
     unscaled: bool = field(default=False, repr=False)
     options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        CONTRACTS[self.name] = self.contract
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """The layers whose features are worth transferring, earliest first."""
+        return self.contract.stages
 
     @property
     def family(self) -> str:
@@ -86,6 +97,13 @@ class Architecture:
     def size(self) -> int:
         """The side of the published input."""
         return LISTINGS[self.name].size
+
+    def side_multiple(self, weights: StrPath | Pretrained | None = None) -> int:
+        """Return the number that an input's sides must be multiples of: a transformer's patch, or 1."""
+        if "patch" not in self.options:
+            return 1
+        trained = self._source(weights, None, None).info.options if weights else ()
+        return int({**self.options, **dict(trained)}["patch"])
 
     def __call__(
         self,
@@ -140,6 +158,7 @@ class Architecture:
             classes=classes or (source and source.classes) or LISTINGS[self.name].classes,
             activation=classifier_activation,
             init=init if weights is None else "zeros",
+            headless=source is not None and source.classes is None and classes is None,
         )
         if not plan.small and min(height, width) < self.smallest:
             raise InputError(

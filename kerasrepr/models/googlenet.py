@@ -1,6 +1,7 @@
 """GoogLeNet (Szegedy and others, 2015). Layers are named as in Caffe, with "_" for "/"."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from keras import layers
@@ -9,7 +10,9 @@ from kerasrepr.layers import AuxiliaryHeads, LocalResponseNormalization, Replica
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.alexnet import LRN_CONSTANTS
 from kerasrepr.models.architecture import Architecture, Plan
+from kerasrepr.models.contract import Contract
 from kerasrepr.models.heads import flatten
+from kerasrepr.weights.convert import convert
 
 MODULES = {  # 1x1, 3x3 reduce, 3x3, 5x5 reduce, 5x5, pool projection
     "3a": (64, 96, 128, 16, 32, 32),
@@ -103,7 +106,12 @@ def _network(
     return AuxiliaryHeads(dtype="float32", name="output")([x, *heads]) if heads else x
 
 
-_STAGES = ("conv2_3x3", "inception_3b", "inception_4e", "inception_5b")
+_CONTRACT = Contract(
+    stages=("conv2_3x3", "inception_3b", "inception_4e", "inception_5b"),
+    classifiers=("loss3_classifier", "loss1_classifier", "loss2_classifier"),
+    hidden=("loss1_conv", "loss1_fc", "loss2_conv", "loss2_fc"),
+    convert=partial(convert, renames=[("/", "_")]),
+)
 
-GoogLeNet = Architecture("googlenet", _network, _STAGES, unscaled=True)
-GoogLeNetNaive = Architecture("googlenet_naive", _network, _STAGES, unscaled=True, options={"naive": True})
+GoogLeNet = Architecture("googlenet", _network, _CONTRACT, unscaled=True)
+GoogLeNetNaive = Architecture("googlenet_naive", _network, _CONTRACT, unscaled=True, options={"naive": True})

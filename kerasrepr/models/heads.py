@@ -8,6 +8,10 @@ from kerasrepr.layers import DynamicAttentionPooling
 from kerasrepr.layers.base import Tensor
 
 HEADS = ("own", "gap", "gmp", "gap+gmp", "dap")
+CLASSIFIERS = ("predictions", "dap")
+HIDDEN = ("projection", "projection_bn", "prototypes")
+"""With `CLASSIFIERS`, the layers with weights in these heads and in the embeddings of `smalldata`."""
+
 POOLINGS = {"avg": layers.GlobalAveragePooling2D, "max": layers.GlobalMaxPooling2D}
 
 

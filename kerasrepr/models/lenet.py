@@ -5,6 +5,7 @@ from keras import layers
 from kerasrepr.layers import CodeDistances, PartlyConnectedConv2D, Subsampling, scaled_tanh
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import Architecture, Plan
+from kerasrepr.models.contract import Contract
 from kerasrepr.models.heads import flatten
 
 C3_CONNECTIONS = (
@@ -53,4 +54,4 @@ def _network(x: Tensor, plan: Plan, original: bool = False) -> Tensor:
     return _original(x, plan) if original else _modern(x, plan)
 
 
-LeNet5 = Architecture("lenet5", _network, ("s4", "c5", "f6"))
+LeNet5 = Architecture("lenet5", _network, Contract(("s4", "c5", "f6"), ("predictions",), ("c5", "f6")))

@@ -9,6 +9,7 @@ from keras import layers
 from kerasrepr.layers import ReplicaDropout, WideConv2D
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import Architecture, Plan
+from kerasrepr.models.contract import Contract
 
 
 def mlpconv(
@@ -81,6 +82,6 @@ def _network(x: Tensor, plan: Plan, dropout: float = 0.5, last_relu: bool = Fals
     return layers.Activation(plan.activation, dtype="float32", name="output")(x)
 
 
-NIN = Architecture(
-    "nin", _network, ("mlpconv1", "mlpconv2", "mlpconv3", "mlpconv4"), smallest=59, unscaled=True
-)
+_CONTRACT = Contract(("mlpconv1", "mlpconv2", "mlpconv3", "mlpconv4"), ("predictions",))
+
+NIN = Architecture("nin", _network, _CONTRACT, smallest=59, unscaled=True)

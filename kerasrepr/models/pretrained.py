@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,18 +14,15 @@ from kerasrepr.files import StrPath
 from kerasrepr.info import ModelInfo
 from kerasrepr.layers import Perturbation
 from kerasrepr.layers.multihead import all_layers
+from kerasrepr.models.contract import CONTRACTS, Contract
 from kerasrepr.models.describe import image_input
 from kerasrepr.models.saved import MODEL_FILE, read_saved
 from kerasrepr.weights.catalogue import CATALOGUE, Normalization, Published, find_published, published_for
-from kerasrepr.weights.convert import Stored, Tensors, convert
+from kerasrepr.weights.convert import Stored, Tensors
 from kerasrepr.weights.download import download
 from kerasrepr.weights.formats import SUFFIXES, read_tensors
 
 logger = logging.getLogger(__name__)
-
-# The layers with weights that come after a family's last feature map.
-_CLASSIFIER = re.compile(r"fc|fc8|loss\d_classifier|predictions|dap")
-_TOP = re.compile(rf"{_CLASSIFIER.pattern}|fc6|fc7|c5|f6|loss\d_.+|projection(_bn)?|prototypes")
 
 
 @dataclass(frozen=True)
@@ -53,13 +49,17 @@ class Pretrained:
     new_top: bool = False
     fresh: tuple[str, ...] = ()
 
+    @property
+    def contract(self) -> Contract:
+        return CONTRACTS[self.info.architecture]
+
     def is_new(self, layer: keras.Layer) -> bool:
         """Return whether a layer starts from random values."""
         if any(covers(name, layer) for name in self.fresh):
             return True
-        return self.new_top and bool(
-            _CLASSIFIER.fullmatch(layer.name) or (_TOP.fullmatch(layer.name) and self._mismatch(layer))
-        )
+        if not (self.new_top and self.contract.in_head(layer.name)):
+            return False
+        return self.contract.classifies(layer.name) or self._mismatch(layer) is not None
 
     def load_into(self, model: keras.Model) -> None:
         """Give each layer its trained values, or random ones if it is new."""
@@ -69,7 +69,7 @@ class Pretrained:
         problems = [problem for layer in kept if (problem := self._mismatch(layer))] + [
             f"the model has no place for the tensor {stored.name}"
             for (layer, _), stored in self.tensors.items()
-            if layer not in names and not _TOP.fullmatch(layer)
+            if layer not in names and not self.contract.in_head(layer)
         ]
         if problems:
             raise InputError(f"{self.name} does not fit this {self.info.architecture}: {problems[0]}.")
@@ -93,7 +93,8 @@ class Pretrained:
             if len(shape) == 4 and variable.ndim == 2:
                 shape = math.prod(shape[:3]), shape[3]
             if shape != tuple(variable.shape):
-                resized = ". That layer needs the trained input size" * (layer.name in ("fc6", "c5"))
+                flattens = layer.name in self.contract.hidden and variable.ndim == 2
+                resized = ". That layer needs the trained input size" * flattens
                 return (
                     f"the tensor {stored.name} is {shape}, and {layer.name} needs {variable.shape}{resized}"
                 )
@@ -128,8 +129,9 @@ def open_weights(architecture: str, weights: StrPath) -> Pretrained:
         )
     if path.is_dir() or path.suffix == ".keras":
         return _saved(path, architecture)
-    if path.suffix.lower() not in SUFFIXES or not entries:
-        kinds = ", ".join([".keras", *SUFFIXES] if entries else [".keras"])
+    imports = CONTRACTS[architecture].convert is not None
+    if path.suffix.lower() not in SUFFIXES or not imports:
+        kinds = ", ".join([".keras", *SUFFIXES] if imports else [".keras"])
         raise InputError(f"Cannot read {path} into {architecture}, which takes a run folder or {kinds}.")
     usual = (
         find_published(architecture, "tv_in1k") if path.suffix == ".pth" else None
@@ -140,13 +142,13 @@ def open_weights(architecture: str, weights: StrPath) -> Pretrained:
 
 
 def _imported(path: Path, entry: Published, name: str) -> Pretrained:
-    tensors = convert(read_tensors(path, entry.architecture), entry.architecture)
-    outputs = (
-        stored.value.shape[-1] for (layer, _), stored in tensors.items() if _CLASSIFIER.fullmatch(layer)
-    )
+    contract = CONTRACTS[entry.architecture]
+    assert contract.convert is not None
+    tensors = contract.convert(read_tensors(path, entry.architecture))
+    outputs = (stored.value.shape[-1] for (layer, _), stored in tensors.items() if contract.classifies(layer))
     classes = next(outputs, None)
-    options = (("small", False), ("head", "own"), *entry.options)
-    info = ModelInfo(entry.rule, entry.architecture, pretrained_on="imagenet", options=options)
+    options = (("small", False), ("head", "own"), *entry.options, *contract.read_options(tensors).items())
+    info = ModelInfo(entry.rule, entry.architecture, pretrained_on=entry.trained_on, options=options)
     if classes == len(imagenet.SYNSETS):
         info = replace(info, class_names=imagenet.NAMES, synsets=imagenet.SYNSETS)
     return Pretrained(name, info, entry.normalization, tensors, classes)
@@ -166,6 +168,6 @@ def _saved(path: Path, architecture: str) -> Pretrained:
         for variable in layer.weights
     }
     normalization = Normalization(tuple(first.mean), tuple(first.std), first.bgr)
-    classifies = any(_CLASSIFIER.fullmatch(layer) for layer, _ in tensors)
+    classifies = any(CONTRACTS[architecture].classifies(layer) for layer, _ in tensors)
     classes = model.outputs[0].shape[-1] if classifies else None
     return Pretrained(str(path), first.info, normalization, tensors, classes, model.inputs[0].shape[-1])

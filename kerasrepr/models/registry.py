@@ -4,13 +4,13 @@ import keras
 
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.layers.multihead import all_layers
-from kerasrepr.models import alexnet, googlenet, lenet, nin, resnet, vgg
+from kerasrepr.models import alexnet, googlenet, lenet, nin, resnet, vgg, vit
 from kerasrepr.models.architecture import Architecture
 from kerasrepr.models.describe import model_info
 
 ARCHITECTURES: dict[str, Architecture] = {
     value.name: value
-    for family in (lenet, alexnet, nin, vgg, googlenet, resnet)
+    for family in (lenet, alexnet, nin, vgg, googlenet, resnet, vit)
     for value in vars(family).values()
     if isinstance(value, Architecture)
 }
@@ -29,3 +29,10 @@ def stages(model: keras.Model) -> tuple[str, ...]:
     if architecture is None or present.isdisjoint(architecture.stages):
         raise InputError(f"The stages of {model.name!r} are unknown: it is not one of `kerasrepr models`.")
     return tuple(name for name in architecture.stages if name in present)
+
+
+def class_token(model: keras.Model) -> str | None:
+    """Return the name of the layer that gives a transformer's class token, if the model has one."""
+    architecture = ARCHITECTURES.get(model_info(model).architecture)
+    token = architecture.contract.token if architecture else None
+    return token if any(layer.name == token for layer in all_layers(model)) else None

@@ -1,6 +1,7 @@
 """ResNet and its plain counterparts (He, Zhang, Ren and Sun, 2016)."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from keras import layers
@@ -9,6 +10,8 @@ from kerasrepr.errors import unknown
 from kerasrepr.layers import FusedBatchNormalization, PaddedShortcut
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import Architecture, Plan
+from kerasrepr.models.contract import Contract
+from kerasrepr.weights.convert import convert
 
 SHORTCUTS = ("A", "B", "C", "none")
 VERSIONS = ("v1", "v1.5")
@@ -106,16 +109,24 @@ def _network(
     return plan.classify(layers.GlobalAveragePooling2D(name="avg_pool")(x), "fc")
 
 
+_RENAMES = (  # from timm's and torchvision's
+    (r"^bn1$", "conv1_bn"),
+    (r"^layer(\d)\.(\d+)\.", lambda match: f"stage{match[1]}_block{int(match[2]) + 1}_"),
+    (r"bn(\d)$", r"conv\1_bn"),
+    (r"downsample\.0$", "shortcut"),
+    (r"downsample\.1$", "shortcut_bn"),
+)
 _STAGES = ("stage1", "stage2", "stage3", "stage4")
+_CONTRACT = Contract(_STAGES, ("fc",), convert=partial(convert, renames=_RENAMES))
 
 
 def _imagenet(name: str, blocks: Sequence[int], **options: Any) -> Architecture:
-    return Architecture(name, _network, _STAGES, options={"blocks": blocks, **options})
+    return Architecture(name, _network, _CONTRACT, options={"blocks": blocks, **options})
 
 
 def _cifar(name: str, blocks: int, shortcut: str = "A") -> Architecture:
     options = {"blocks": (blocks,) * 3, "width": 16, "shortcut": shortcut}
-    return Architecture(name, _network, _STAGES[:3], options=options)
+    return Architecture(name, _network, Contract(_STAGES[:3], ("fc",)), options=options)
 
 
 ResNet18 = _imagenet("resnet18", (2, 2, 2, 2))

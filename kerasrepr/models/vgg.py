@@ -1,14 +1,17 @@
 """VGG (Simonyan and Zisserman, 2015)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from keras import layers
 
 from kerasrepr.layers import LocalResponseNormalization, ReplicaDropout
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models.architecture import Architecture, Plan
+from kerasrepr.models.contract import Contract
 from kerasrepr.models.heads import flatten
+from kerasrepr.weights.convert import Tensors, convert, feature_places, unflatten
 
 WIDTHS = (64, 128, 256, 512, 512)
 
@@ -42,8 +45,26 @@ def _network(
     return plan.classify(x, "fc8")
 
 
+def _convert(tensors: Mapping[str, np.ndarray]) -> Tensors:
+    """Read the names of timm and torchvision."""
+    renames = [
+        (r"^pre_logits\.fc1$|^classifier\.0$", "fc6"),
+        (r"^pre_logits\.fc2$|^classifier\.3$", "fc7"),
+        (r"^head\.fc$|^classifier\.6$", "fc8"),
+    ]
+    stage, index, previous = 1, 0, 0
+    for place in feature_places(tensors):
+        stage, index = (stage + 1, 1) if place - previous > 2 else (stage, index + 1)
+        renames.append((rf"^features\.{place}$", f"conv{stage}_{index}"))
+        previous = place
+    return unflatten(convert(tensors, renames), "fc6", WIDTHS[-1])
+
+
+_CONTRACT = Contract(("pool5", "fc6", "fc7"), ("fc8",), ("fc6", "fc7"), convert=_convert)
+
+
 def _vgg(name: str, **options: Any) -> Architecture:
-    return Architecture(name, _network, ("pool5", "fc6", "fc7"), smallest=32, unscaled=True, options=options)
+    return Architecture(name, _network, _CONTRACT, smallest=32, unscaled=True, options=options)
 
 
 VGG11 = _vgg("vgg11", depths=(1, 1, 2, 2, 2))

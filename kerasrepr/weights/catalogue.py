@@ -22,7 +22,7 @@ CAFFE = Normalization((123.0, 117.0, 104.0), (1.0,), bgr=True)
 
 @dataclass(frozen=True)
 class Published:
-    """Weights trained on ILSVRC-2012, with outputs in the order of `kerasrepr.imagenet.SYNSETS`.
+    """Published weights. A classifier's outputs are in the order of `kerasrepr.imagenet.SYNSETS`.
 
     Attributes:
         architecture: The registry's name for the network.
@@ -37,6 +37,7 @@ class Published:
             the importer was, in the publisher's own code.
         revision: The repository's commit to download from.
         sha256: The file's hash, or the start of it. Empty if the entry is not pinned.
+        trained_on: The data set: "imagenet" is ILSVRC-2012.
     """
 
     architecture: str
@@ -50,6 +51,7 @@ class Published:
     checked: str = "random weights"
     revision: str = "main"
     sha256: str = ""
+    trained_on: str = "imagenet"
 
     @property
     def name(self) -> str:
@@ -108,6 +110,14 @@ def _bvlc(architecture: str, release: str, size: int, **options: object) -> Publ
     return Published(architecture, "bvlc_in1k", *files, "BSD-3-Clause", rule, CAFFE, tuple(options.items()))
 
 
+def _dinov2(form: str, revision: str, sha256: str) -> Published:
+    """timm scores these at 518 pixels. At 224, the size of most of their training, they cost a seventh."""
+    files = f"timm/vit_{form}_patch14_dinov2.lvd142m", "model.safetensors"
+    rule = ResizeRule((224, 224), 224, "bicubic")
+    entry = Published(f"dinov2_{form}", "lvd142m", *files, "Apache-2.0", rule, trained_on="lvd142m")
+    return replace(entry, checked="real weights", revision=revision, sha256=sha256)
+
+
 _TORCHVISION_ALEXNET = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
 
 _ENTRIES = (
@@ -122,6 +132,16 @@ _ENTRIES = (
         _bvlc("googlenet", "googlenet-12", 224, auxiliaries=False), checked="real weights, from another file"
     ),
     *(_timm(f"resnet{depth}", tag, version="v1.5") for depth in (18, 34, 50, 101, 152) for tag in _TIMM_TAGS),
+    _dinov2(
+        "small",
+        "4610ca143709d58a633b6397a74412c2c3842454",
+        "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",
+    ),
+    _dinov2(
+        "base",
+        "4685c99dabffe5affac90bd99dbffd25801ae58d",
+        "55cbb5d887b336d430e649c277b85a1429e724871f9d02ac16203235886d8c7b",
+    ),
 )
 
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}

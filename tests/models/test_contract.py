@@ -10,7 +10,8 @@ import pytest
 from kerasrepr.models import ARCHITECTURES, model_info, stages, update_info
 from kerasrepr.models.inference import for_inference, forward
 
-MEMBERS = ("lenet5", "caffenet", "nin", "vgg11_lrn", "googlenet", "resnet20")
+MEMBERS = ("lenet5", "caffenet", "nin", "vgg11_lrn", "googlenet", "resnet20", "vit")
+OPTIONS = {"vit": {"patch": 4, "width": 16, "depth": 4, "heads": 2, "grid": 3, "layer_scale": True}}
 CLASSES = ("red", "green", "blue")
 LABELS = np.arange(12) % 3
 
@@ -29,7 +30,7 @@ def trained(tmp_path_factory):
     for name in MEMBERS:
         images = pictures(name)
         keras.utils.set_random_seed(0)
-        model = ARCHITECTURES[name](input_shape=images.shape[1:], classes=3)
+        model = ARCHITECTURES[name](input_shape=images.shape[1:], classes=3, **OPTIONS.get(name, {}))
         model.compile(keras.optimizers.SGD(0.02), "sparse_categorical_crossentropy", metrics=["accuracy"])
         model.fit(
             np.tile(images, (30, 1, 1, 1)),
@@ -94,7 +95,8 @@ results = {}
 for name in names:
     images = np.load(f"{folder}/{name}.npy")
     model = kerasrepr.load_model(f"{folder}/{name}.keras")
-    rebuilt = ARCHITECTURES[name](input_shape=images.shape[1:], classes=3, init="zeros")
+    options = dict(model_info(model).options)
+    rebuilt = ARCHITECTURES[name](input_shape=images.shape[1:], classes=3, init="zeros", **options)
     rebuilt.set_weights(model.get_weights())
     results[name] = [model_info(model).class_names, rebuilt.predict_on_batch(images).tolist()]
 print(json.dumps(results))

@@ -11,9 +11,8 @@ from safetensors.numpy import save_file
 from kerasrepr import imagenet
 from kerasrepr.errors import InputError
 from kerasrepr.info import ResizeRule
-from kerasrepr.models import ResNet18, ResNet34, load_model, model_info
+from kerasrepr.models import VGG16, ResNet18, ResNet34, load_model, model_info
 from kerasrepr.weights import CATALOGUE
-from kerasrepr.weights.convert import convert
 from kerasrepr.weights.download import download, own_copy
 
 
@@ -90,7 +89,7 @@ def test_a_mismatch_names_the_tensor(resnet18, tmp_path):
 
 def test_vgg_numbers_its_layers_through_relus_and_pools():
     tensors = {f"module.features.{place}.bias": np.zeros(1) for place in (0, 2, 5, 7, 10, 12, 14, 17)}
-    names = [layer for layer, _ in convert(tensors, "vgg16")]
+    names = [layer for layer, _ in VGG16.contract.convert(tensors)]
     assert names == ["conv1_1", "conv1_2", "conv2_1", "conv2_2", "conv3_1", "conv3_2", "conv3_3", "conv4_1"]
 
 
@@ -98,7 +97,7 @@ def test_vgg_numbers_its_layers_through_relus_and_pools():
 def test_fc6_follows_the_other_order_of_flattening(name, shape):
     rng = np.random.default_rng(0)
     weight, pool5 = rng.random((3, 512 * 4)), rng.random((2, 2, 512))
-    kernel = convert({f"{name}.weight": weight.reshape(shape)}, "vgg16")["fc6", "kernel"].value
+    kernel = VGG16.contract.convert({f"{name}.weight": weight.reshape(shape)})["fc6", "kernel"].value
     np.testing.assert_allclose(
         pool5.ravel() @ kernel.reshape(-1, 3), weight @ pool5.transpose(2, 0, 1).ravel()
     )

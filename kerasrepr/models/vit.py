@@ -116,7 +116,7 @@ def _network(
         x = _norm(mean, "fc_norm")
     else:  # DINOv2's linear classifier reads both
         first = layers.Cropping1D((0, x.shape[1] - 1), name="first_token")(x)
-        x = layers.Concatenate(name="embedding")([layers.Reshape((width,), name="class_token")(first), mean])
+        x = layers.Concatenate(name="pooled")([layers.Reshape((width,), name="class_token")(first), mean])
     return x if plan.headless else plan.classify(x, "fc")
 
 

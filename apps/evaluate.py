@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kerasrepr.scoring import Scores
 
 MOST_CLASSES = 20
-"""Recall is printed for up to this many classes. `--json` and `--out` give it for any number."""
+"""Scores by class are printed for up to this many. `--json` and `--out` give them for more."""
 
 
 @click.command("evaluate")
@@ -98,8 +98,30 @@ def _print_embeddings(results: list["Evaluation"]) -> None:
         click.echo()
 
 
+def _print_details(results: list["Evaluation"]) -> None:
+    from kerasrepr.reports import score_text as text
+
+    from .console import print_table
+
+    columns, remarks = [], []
+    for result in results:
+        if not (found := result.details):
+            continue
+        auc = {"auc": found["auc"], "intervals": {"auc": found["auc_interval"]}}
+        cells = {"AUC": text.with_interval(auc, "auc"), **dict(text.further_scores(found))}
+        columns.append((result.model, cells))
+        remarks += text.remarks_on(found)
+    names = dict.fromkeys(name for _, cells in columns for name in cells)
+    click.echo()
+    rows = ([name, *(cells.get(name, "") for _, cells in columns)] for name in names)
+    print_table(("Score", *(model for model, _ in columns)), rows)
+    for remark in dict.fromkeys(remarks):
+        click.echo(f"\n{remark}")
+
+
 def _print(results: list["Evaluation"]) -> None:
     from kerasrepr.data.wording import count
+    from kerasrepr.reports import score_text as text
 
     from .console import print_table
 
@@ -134,7 +156,17 @@ def _print(results: list["Evaluation"]) -> None:
             )
     for result in results:
         click.echo(f"{result.model}, --crops {result.crops} in {result.precision}: {result.protocol}")
-    if len(results) == 1 and len(first.scores.recall) <= MOST_CLASSES:
+    if any(result.details for result in results):
+        _print_details(results)
+    if len(results) > 1 or len(first.scores.recall) > MOST_CLASSES:
+        return
+    if first.details:
+        click.echo()
+        print_table(*text.class_table(first.details))
+        if patients := first.details["patients"]:
+            click.echo()
+            print_table(*text.class_table(patients, "Patients"))
+    else:
         click.echo()
         print_table(
             ("Class", "Recall"), ((name, f"{rate:.1%}") for name, rate in first.scores.recall.items())

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,19 @@ from kerasrepr.files import atomic, write_csv, write_json
 from kerasrepr.inference.views import describe
 from kerasrepr.info import ModelInfo
 from kerasrepr.scoring import Difference, Predictions, Scores, score
+from kerasrepr.scoring.details import Task, details, overall
+from kerasrepr.scoring.grades import find_order
 from kerasrepr.scoring.intervals import mean_interval
 
 ENSEMBLE = "ensemble"
 MISTAKES_SHOWN = 24
 
+MOST_DETAILED = 100
+"""Every probability is kept for a model of up to this many classes, and gives `Evaluation.details`."""
+
 OWN_FILE = re.compile(
-    r"evaluation\.json|(\d+-)?((images|classes)\.csv|(confusion|mistakes)\.png|submission\.txt)"
+    r"evaluation\.json|(\d+-)?((images|classes)\.csv|submission\.txt"
+    r"|(confusion|mistakes|roc|calibration|decision)\.png)"
 )
 
 
@@ -56,6 +62,8 @@ class Evaluation:
         versus_first: With several models, this one's top-1 minus that of the first.
         support: Where the classes came from, if they are not the model's own.
         embedding: For an embedding model, or with a support: Recall@K and few-shot accuracy.
+        probabilities: Of every class, if there are at most `MOST_DETAILED`.
+        grades: The classes from the lowest grade up, or "none". By default their names must show an order.
     """
 
     model: str
@@ -73,6 +81,8 @@ class Evaluation:
     versus_first: Difference | None = None
     support: SupportUsed | None = None
     embedding: EmbeddingScores | None = None
+    probabilities: np.ndarray | None = field(default=None, repr=False)
+    grades: Sequence[str] = ()
 
     @cached_property
     def predictions(self) -> Predictions:
@@ -89,6 +99,23 @@ class Evaluation:
         if rest.all() or not rest.any():
             return None
         return score(self.predictions.take(rest), self.info.class_names)
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        """The AUC, the scores by class, grade and patient, and the calibration, as in `to_json`."""
+        names, threshold = self.info.class_names, self.info.threshold
+        if self.probabilities is None or not self.probabilities.size or len(names) < 2:
+            return {}
+        order = find_order(names, self.grades) if threshold is None else [0, 1]
+        task = Task(names, order, threshold)
+        answers = replace(self.predictions, probabilities=self.probabilities[None].astype(float))
+        scores = overall(answers)
+        return {
+            "positive": names[task.positive] if len(names) == 2 else None,
+            "auc": scores["auc"],
+            "auc_interval": scores["intervals"]["auc"],
+            **details(answers, task, self.images.groups),
+        }
 
     @property
     def right(self) -> np.ndarray:
@@ -108,6 +135,7 @@ class Evaluation:
             "precision": self.precision,
             "threshold": self.info.threshold,
             **self.scores.to_json(),
+            **self.details,
             "trained_on": int(self.trained_on.sum()),
             "unseen": self.unseen and self.unseen.to_json(),
             "unreadable": list(self.unreadable),
@@ -137,6 +165,8 @@ def write_results(results: Sequence[Evaluation], folder: Path) -> None:
             if has_ilsvrc_classes(result.info):
                 write_submission(staged(f"{prefix}submission.txt"), paths, result.ranked, result.info)
             _draw_confusion(result, staged(f"{prefix}confusion.png"))
+            for name in _curves(result):
+                _draw_curve(result, name, staged(f"{prefix}{name}.png"))
             if not result.right.all():
                 _draw_mistakes(result, staged(f"{prefix}mistakes.png"))
 
@@ -174,7 +204,14 @@ def _write_classes(result: Evaluation, path: Path) -> None:
         rates = [f"{rate:.4f}" for rate in (right / len(answers), *interval)]
         precision = f"{right / chosen:.4f}" if chosen else ""
         mistaken = names[np.bincount(wrong).argmax()] if len(wrong) else ""
-        return [names[label], len(answers), right, *rates, precision, mistaken]
+        return [names[label], len(answers), right, *rates, precision, mistaken, *further(names[label])]
+
+    def further(name: str) -> list[str]:
+        if not result.details:
+            return [""] * 6
+        own = result.details["per_class"][name]
+        values = [(own[key], *(own["intervals"][key] or (None, None))) for key in ("specificity", "auc")]
+        return ["" if value is None else f"{value:.4f}" for three in values for value in three]
 
     header = [
         "class",
@@ -185,6 +222,7 @@ def _write_classes(result: Evaluation, path: Path) -> None:
         "recall_high",
         "precision",
         "mistaken_for",
+        *(f"{key}{end}" for key in ("specificity", "auc") for end in ("", "_low", "_high")),
     ]
     write_csv(path, header, map(row, np.unique(result.labels)))
 
@@ -193,6 +231,17 @@ def _draw_confusion(result: Evaluation, path: Path) -> None:
     from kerasrepr.reports.evaluation import plot_confusion  # Matplotlib is slow to import
 
     plot_confusion(result.labels, result.ranked[:, 0], result.info.class_names, path)
+
+
+def _curves(result: Evaluation) -> list[str]:
+    needs = {"roc": "roc", "calibration": "reliability", "decision": "decision_curve"}
+    return [name for name, key in needs.items() if result.details.get(key)]
+
+
+def _draw_curve(result: Evaluation, name: str, path: Path) -> None:
+    from kerasrepr.reports.evaluation import plot_curve
+
+    plot_curve(name, result.details, path)
 
 
 def _draw_mistakes(result: Evaluation, path: Path) -> None:

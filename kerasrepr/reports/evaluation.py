@@ -1,12 +1,14 @@
 """The pictures of an evaluation."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from kerasrepr.files import StrPath
+from kerasrepr.reports import diagnostic_plots
 from kerasrepr.reports.figures import figure
 from kerasrepr.reports.lettering import legible
 
@@ -50,6 +52,20 @@ def plot_confusion(
         axes.set(xlabel="Predicted", ylabel="True")
         if len(rows) < (present := len(np.unique(labels))):
             axes.set_title(f"The {len(rows)} of {present:,} classes with the lowest recall")
+
+
+def plot_curve(name: str, details: Mapping[str, Any], path: StrPath) -> None:
+    """Draw the "roc", "calibration" or "decision" curve of an evaluation's details."""
+    with figure(path, 5, 4.4) as canvas:
+        axes = canvas.subplots()
+        if name == "roc":
+            diagnostic_plots.class_rocs(axes, details, legible)
+        elif name == "calibration":
+            diagnostic_plots.calibration(axes, details)
+        else:
+            diagnostic_plots.decision(axes, details)
+        if details["positive"]:
+            axes.set_title(f"Positive class: {legible(details['positive'])}", size=10)
 
 
 def plot_mistakes(images: Iterable[np.ndarray], captions: Sequence[str], path: StrPath) -> None:

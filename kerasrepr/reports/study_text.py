@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kerasrepr.data.wording import count, some
+from kerasrepr.reports.score_text import interval, rate, with_interval
 
 Results = Mapping[str, Any]
 
@@ -26,20 +27,6 @@ def describe_method(name: str, results: Results) -> str:
         return f"Transferred from {features}, {_MASKS[mask]}, SVM"
     kind = "ABCD rule" if results["settings"]["domain"] == "skin" else "Colour, Gabor, LBP and HOG"
     return f"{kind}, {_MASKS[mask]}, SVM"
-
-
-def rate(value: float | None, key: str = "") -> str:
-    """Write an AUC as a fraction, and any other rate as a percentage."""
-    return "n/a" if value is None else f"{value:.3f}" if key == "auc" else f"{value:.1%}"
-
-
-def interval(scores: Results, key: str) -> str:
-    ends = scores["intervals"][key]
-    return f"{rate(ends[0], key)} to {rate(ends[1], key)}" if ends else "n/a"
-
-
-def with_interval(scores: Results, key: str) -> str:
-    return "n/a" if scores[key] is None else f"{rate(scores[key], key)} ({interval(scores, key)})"
 
 
 def headline(results: Results) -> str:

@@ -7,21 +7,21 @@ image, so that one code path gives the score, each fold's and each resample's.
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
-from sklearn.metrics import roc_curve
 
-from kerasrepr.scoring.intervals import Interval, balanced_size, grouped_wilson, mean_interval, student
-from kerasrepr.scoring.predictions import Predictions, balancing, groups_per_class
+from kerasrepr.scoring import roc
+from kerasrepr.scoring.calibration import reliability
+from kerasrepr.scoring.classes import precision
+from kerasrepr.scoring.intervals import Interval, balanced_size, grouped_wilson, mean_interval
+from kerasrepr.scoring.predictions import Predictions, groups_per_class
+from kerasrepr.scoring.resampling import percentiles, resamples
 
-RESAMPLES = 1000
 RATES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "f1", "auc")
 COMPARED = ("balanced_accuracy", "auc")
-BINS = 10
 
 
 def summaries(
@@ -42,11 +42,13 @@ def summaries(
     for name, answers in methods.items():
         weights = np.ones((1, len(answers.labels)))
         scores = {key: rate[0] for key, rate in rates(answers, weights, specificity, prevalence).items()}
-        parts = [rates(answers, weights, specificity, prevalence) for weights in _resamples(answers.groups)]
+        parts = [rates(answers, weights, specificity, prevalence) for weights in resamples(answers.groups)]
         drawn = {key: np.concatenate([part[key] for part in parts]) for key in scores}
         summary: dict[str, Any] = {key: _number(rate) for key, rate in scores.items()}
         summary["intervals"] = {
-            key: list(_interval(answers, key, float(rate), drawn[key])) if np.isfinite(rate) else None
+            key: list(_interval(answers, key, float(rate), drawn[key], prevalence))
+            if np.isfinite(rate)
+            else None
             for key, rate in scores.items()
         }
         if folds is not None:
@@ -55,12 +57,12 @@ def summaries(
             summary["minus_auto"] = {
                 key: {
                     "difference": _number(scores[key] - first[0][key]),
-                    "interval": _percentiles(drawn[key] - first[1][key], _independent(answers)),
+                    "interval": percentiles(drawn[key] - first[1][key], _independent(answers)),
                 }
                 for key in COMPARED
             }
         first = first or (scores, drawn)
-        found[name] = {**summary, **_calibration(answers), "confusion": _confusion(answers)}
+        found[name] = {**summary, **reliability(answers), "confusion": _confusion(answers)}
     return found
 
 
@@ -70,13 +72,13 @@ def rates(
     """Return every rate under each row of `weights`, averaged over the repeats. Undefined is NaN."""
     classes = np.arange(answers.probabilities.shape[-1])
     truth, total = answers.labels[:, None] == classes, weights.sum(axis=1, keepdims=True)
-    judged, actual = classes[1:] if len(classes) == 2 else classes, weights @ truth
+    judged, actual = roc.judged_classes(len(classes)), weights @ truth
 
     def of_repeat(decided: np.ndarray, chances: np.ndarray) -> dict[str, np.ndarray]:
         called = decided[:, None] == classes
         claimed, hits = weights @ called, weights @ (truth & called)
         recall, rejected = hits / actual, 1 - (claimed - hits) / (total - actual)
-        curves = [_roc(chances[:, index], truth[:, index], weights) for index in judged]
+        curves = [roc.curves(chances[:, index], truth[:, index], weights) for index in judged]
         own = {
             "accuracy": hits.sum(axis=1) / total[:, 0],
             "balanced_accuracy": recall.mean(axis=1),
@@ -91,21 +93,13 @@ def rates(
         if len(classes) == 2:
             ill = answers.labels.mean() if prevalence is None else prevalence
             found, cleared = ill * recall[:, 1], (1 - ill) * recall[:, 0]
-            own["ppv"] = found / (found + (1 - ill) - cleared)
-            own["npv"] = cleared / (cleared + ill - found)
+            own["ppv"] = found / (found + (1 - ill) * (1 - recall[:, 0]))
+            own["npv"] = cleared / (cleared + ill * (1 - recall[:, 1]))
         return own
 
     with np.errstate(invalid="ignore", divide="ignore"):
         repeats = list(map(of_repeat, answers.decided, answers.probabilities))
     return {key: np.mean([repeat[key] for repeat in repeats], axis=0) for key in repeats[0]}
-
-
-def _resamples(groups: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield how often each image is drawn when whole groups are, a few resamples at a time."""
-    owners = np.unique(groups, return_inverse=True)[1]
-    count, rng = owners.max() + 1, np.random.default_rng(0)
-    for _ in range(RESAMPLES // 100):
-        yield rng.multinomial(count, np.full(count, 1 / count), size=100)[:, owners].astype(float)
 
 
 def _independent(answers: Predictions) -> float:
@@ -115,9 +109,17 @@ def _independent(answers: Predictions) -> float:
     )
 
 
-def _interval(answers: Predictions, key: str, rate: float, drawn: np.ndarray) -> Interval:
-    """A share of right decisions has a formula for its variance. Any other rate's is that of `drawn`."""
+def _interval(
+    answers: Predictions, key: str, rate: float, drawn: np.ndarray, prevalence: float | None
+) -> Interval:
+    """The AUC and a share of right decisions have a formula. Any other rate's variance is `drawn`'s."""
     labels, groups, classes = answers.labels, answers.groups, answers.probabilities.shape[-1]
+    if key == "auc" and (found := roc.area(answers, roc.judged_classes(classes))):
+        return found[1]
+    if key == "ppv" and (found := precision(answers, 1, prevalence)):
+        return found[1]
+    if key == "npv" and (found := precision(answers, 0, prevalence and 1 - prevalence)):
+        return found[1]
     if key == "accuracy":
         return mean_interval(answers.right, groups)
     if classes == 2 and key in ("sensitivity", "specificity"):
@@ -126,11 +128,7 @@ def _interval(answers: Predictions, key: str, rate: float, drawn: np.ndarray) ->
     if key in ("balanced_accuracy", "sensitivity"):
         return mean_interval(answers.right, groups, labels)
     sizes, count = groups_per_class(answers.labels, answers.groups), _independent(answers)
-    if key == "auc":
-        # Hanley and McNeil's variance near an AUC of 1. One mistake lowers two classes' curves.
-        cautious = 4 / np.mean(1 / sizes + 1 / (sizes.sum() - sizes)) * classes / 2
-    else:
-        cautious = sizes.min() if classes == 2 else count
+    cautious = sizes.min() if classes == 2 else count
     if sizes.min() == 1:  # no resample shows how that class varies
         return grouped_wilson(rate, 0, count, cautious, (1, count))
     variance = float(np.nanvar(drawn)) * count / (count - 1)
@@ -154,55 +152,9 @@ def _confusion(answers: Predictions) -> list[list[float]]:
     return (counts.reshape(classes, classes) / len(answers.decided)).tolist()
 
 
-def _calibration(answers: Predictions) -> dict[str, Any]:
-    """Judge the positive class's probability or, among more classes of equal weight, the top one's."""
-    labels = answers.labels
-    if answers.probabilities.shape[-1] == 2:
-        stated, true, weights = answers.probabilities[..., 1], labels == 1, np.ones(len(labels))
-    else:
-        stated, true, weights = (
-            answers.probabilities.max(axis=-1),
-            answers.decided == labels,
-            balancing(labels),
-        )
-    stated, true, weights = (part.ravel() for part in np.broadcast_arrays(stated, true, weights))
-    bins = np.minimum(stated * BINS, BINS - 1).astype(int)
-    mass, said, seen = (np.bincount(bins, weights * part) for part in (1, stated, true))
-    points = np.stack([said, seen], axis=1)[mass > 0] / mass[mass > 0, None]
-    return {
-        "brier": float(np.average((stated - true) ** 2, weights=weights)),
-        "calibration_error": float(np.abs(said - seen).sum() / mass.sum()),
-        "reliability": np.column_stack([points, mass[mass > 0] / mass.sum()]).round(4).tolist(),
-    }
-
-
-def mean_roc(chances: np.ndarray, truth: np.ndarray) -> list[float]:
-    """Return the sensitivity at 201 even false-positive rates, averaged over (repeats, images) scores."""
-    curves = [roc_curve(truth, repeat)[:2] for repeat in chances]
-    return np.mean([np.interp(np.linspace(0, 1, 201), *curve) for curve in curves], axis=0).round(4).tolist()
-
-
-def _roc(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the false and true positive rates at each distinct score, under each row of weights."""
-    order = np.argsort(-scores)
-    ends = np.r_[np.diff(scores[order]) != 0, True]
-
-    def rate(members: np.ndarray) -> np.ndarray:
-        reached = np.pad((weights * members)[:, order].cumsum(axis=1)[:, ends], ((0, 0), (1, 0)))
-        return reached / reached[:, -1:]
-
-    return rate(~truth), rate(truth)
-
-
 def _sensitivity_at(specificity: float, false: np.ndarray, true: np.ndarray) -> np.ndarray:
     best = (true * (false <= 1 - specificity + 1e-9)).max(axis=1)
     return np.where(np.isnan(false[:, -1]), np.nan, best)
-
-
-def _percentiles(drawn: np.ndarray, groups: float) -> list[float] | None:
-    """Return the percentile interval, widened for few groups as by Hesterberg (2015)."""
-    defined, tail = drawn[np.isfinite(drawn)], ndtr(-student(groups) * math.sqrt(groups / max(groups - 1, 1)))
-    return np.quantile(defined, [tail, 1 - tail]).tolist() if len(defined) else None
 
 
 def _number(value: float) -> float | None:

@@ -24,6 +24,8 @@ def paired_difference(predictions: Predictions, baseline: Predictions) -> Differ
     The interval is Agresti and Min's, with the counts divided by the design effect of the groups. The test
     exchanges the two models within whole groups. Without groups, it is McNemar's exact test.
     """
+    if len(predictions.ranked) > 1 or len(baseline.ranked) > 1:
+        raise ValueError("This test needs one answer for each image. `diagnostic.summaries` takes repeats.")
     gains = (predictions.right - baseline.right).astype(int)
     groups = np.unique(predictions.groups, return_inverse=True)[1]
     effect = _design_effect(gains, groups)

@@ -34,7 +34,7 @@ def groups_per_class(labels: np.ndarray, groups: np.ndarray | None) -> np.ndarra
 def _numbers(groups: np.ndarray | None, images: int) -> np.ndarray:
     if groups is None:
         return np.arange(images)
-    return groups if groups.dtype.kind == "i" else numbered(groups)
+    return np.unique(groups, return_inverse=True)[1] if groups.dtype.kind in "iu" else numbered(groups)
 
 
 @dataclass(frozen=True, eq=False)

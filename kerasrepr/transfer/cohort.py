@@ -1,7 +1,6 @@
 """Which images a study uses, under which labels, and which of them belong together."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,14 +15,10 @@ from kerasrepr.data.joining import joined
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 from kerasrepr.records.seen import SeenImages
+from kerasrepr.scoring.grades import HEALTHY
 from kerasrepr.transfer.settings import StudySettings
 
 logger = logging.getLogger(__name__)
-
-HEALTHY = re.compile(
-    r"0(\.0)?$|(absent|benign|controls?|false|healthy|negative|nevus|no[nt]?|normal)(?![a-z])", re.IGNORECASE
-)
-"""How the name of a class without the disease starts."""
 
 LEAST_GROUPS = 3
 """Of each class: one to test on, one to tune on and one to fit."""

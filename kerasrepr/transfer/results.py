@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasrepr.scoring import Predictions, diagnostic
+from kerasrepr.scoring import Predictions, diagnostic, roc
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.settings import StudySettings
 
@@ -23,16 +23,10 @@ def score_methods(
     folds: np.ndarray | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Return every method's scores and mean ROC curves. `auto` comes first."""
-    labels, classes = cohort.images.labels, len(cohort.images.class_names)
+    names = cohort.images.class_names
     summaries = diagnostic.summaries(methods, folds, settings.specificity, settings.prevalence)
-    judged = [label for label in range(classes == 2, classes) if 0 < (labels == label).mean() < 1]
     for name, answers in methods.items():
-        summaries[name]["roc"] = {
-            cohort.images.class_names[label]: diagnostic.mean_roc(
-                answers.probabilities[..., label], labels == label
-            )
-            for label in judged
-        }
+        summaries[name]["roc"] = roc.mean_curves(answers, names, roc.judged_classes(len(names)))
     return summaries
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 from scipy.stats import binomtest, norm
 
 from kerasrepr import load_images, train
-from kerasrepr.scoring import Predictions, diagnostic, paired_difference, score
+from kerasrepr.scoring import Predictions, diagnostic, paired_difference, resampling, score
 
 SETTINGS = list(product((15, 50), (0.7, 0.9), (0.2, 0.7)))
 """Patients, accuracy, and the correlation of the margins of one patient's images."""
@@ -49,7 +49,7 @@ def test_the_scores_of_evaluate_and_train(count):
 
 
 def test_the_scores_of_a_study(monkeypatch):
-    monkeypatch.setattr(diagnostic, "RESAMPLES", 100)
+    monkeypatch.setattr(resampling, "RESAMPLES", 100)
     rng, found = np.random.default_rng(0), {"balanced_accuracy": [], "specificity": [], "auc": []}
     for count, accuracy, correlation in SETTINGS * 50:
         (answers,) = patients(rng, count, [accuracy], correlation)

@@ -1,0 +1,80 @@
+"""Stored scores as text, for the terminal and the report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kerasrepr.data.wording import count
+
+Scores = Mapping[str, Any]
+
+_DECIMALS = {"auc": 3, "kappa": 3, "mean_absolute_error": 2, "slope": 2, "intercept": 2}
+"""The scores that are no percentages."""
+
+CLASS_TITLES = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "auc": "AUC",
+}
+GRADE_TITLES = {"kappa": "Quadratic kappa", "mean_absolute_error": "Mean absolute error"}
+PATIENT_TITLES = {"balanced_accuracy": "Balanced accuracy", "auc": "AUC", "accuracy": "Accuracy"}
+
+
+def rate(value: float | None, key: str = "") -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:z.{_DECIMALS[key]}f}" if key in _DECIMALS else f"{value:.1%}"
+
+
+def interval(scores: Scores, key: str) -> str:
+    ends = scores["intervals"][key]
+    return f"{rate(ends[0], key)} to {rate(ends[1], key)}" if ends else "n/a"
+
+
+def with_interval(scores: Scores, key: str) -> str:
+    return "n/a" if scores[key] is None else f"{rate(scores[key], key)} ({interval(scores, key)})"
+
+
+def class_table(scores: Scores, unit: str = "Images") -> tuple[list[str], list[list[str]]]:
+    """Return the header and the rows of the scores by class."""
+    rows = [
+        [name, f"{own['images']:,}", *(with_interval(own, key) for key in CLASS_TITLES)]
+        for name, own in scores["per_class"].items()
+    ]
+    return ["Class", unit, *CLASS_TITLES.values()], rows
+
+
+def further_scores(scores: Scores) -> list[tuple[str, str]]:
+    """Return the name and value of each score of grades, calibration and patients that applies."""
+    line = {"slope": "Calibration slope", "intercept": "Calibration intercept"}
+    parts = [("", scores["grades"], GRADE_TITLES), ("", scores["calibration"], line)]
+    if patients := scores["patients"]:
+        parts += [
+            (" per patient", patients, PATIENT_TITLES),
+            (" per patient", patients["grades"], GRADE_TITLES),
+        ]
+    return [
+        (title + unit, with_interval(own, key))
+        for unit, own, titles in parts
+        if own
+        for key, title in titles.items()
+    ]
+
+
+def remarks_on(scores: Scores) -> list[str]:
+    """Return what a reader needs to know to read `further_scores`."""
+    remarks = []
+    if grades := scores["grades"]:
+        remarks.append(f"{grade_order(grades)} --grades gives another order, or none.")
+    if patients := scores["patients"]:
+        remarks.append(joining(patients))
+    return remarks
+
+
+def grade_order(grades: Scores) -> str:
+    return f"The classes are taken as grades, one step apart: {' < '.join(grades['order'])}."
+
+
+def joining(patients: Scores) -> str:
+    cases = f", in {count(patients['cases'], 'case')}" if patients["cases"] != patients["patients"] else ""
+    return f"Each group is taken as a patient ({patients['patients']:,}{cases}). {patients['joining']}"

@@ -23,6 +23,11 @@ MOST_CLASSES = 20
     type=click.Choice(["train", "val", "test", "all"]),
     help="By default test if there is one, else val, else all.",
 )
+@click.option(
+    "--include-trained",
+    is_flag=True,
+    help="Also score the images that trained a model, as --split train does.",
+)
 @crops_option
 @click.option("--ensemble", is_flag=True, help="Also score the mean of the models' probabilities.")
 @click.option(
@@ -138,7 +143,7 @@ def _print(results: list["Evaluation"]) -> None:
     rows = []
     for result in results:
         rows.append([result.model, *_rates(result.scores)])
-        if result.unseen:
+        if result.trained_on.any() and result.unseen:
             rows.append([f"  on the {result.unseen.images:,} it did not train on", *_rates(result.unseen)])
     print_table(("Model", "Top-1", "Top-5", "Balanced accuracy"), rows)
     click.echo()

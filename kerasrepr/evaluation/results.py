@@ -64,6 +64,7 @@ class Evaluation:
         embedding: For an embedding model, or with a support: Recall@K and few-shot accuracy.
         probabilities: Of every class, if there are at most `MOST_DETAILED`.
         grades: The classes from the lowest grade up, or "none". By default their names must show an order.
+        left_out: How many images went unscored because they, a copy or their group trained a model.
     """
 
     model: str
@@ -83,6 +84,7 @@ class Evaluation:
     embedding: EmbeddingScores | None = None
     probabilities: np.ndarray | None = field(default=None, repr=False)
     grades: Sequence[str] = ()
+    left_out: int = 0
 
     @cached_property
     def predictions(self) -> Predictions:
@@ -94,11 +96,11 @@ class Evaluation:
 
     @cached_property
     def unseen(self) -> Scores | None:
-        """Where only some of the images trained the model, the scores on the rest."""
+        """The scores on the images that did not train the model, if there are any."""
         rest = ~self.trained_on
-        if rest.all() or not rest.any():
-            return None
-        return score(self.predictions.take(rest), self.info.class_names)
+        if rest.all():
+            return self.scores
+        return score(self.predictions.take(rest), self.info.class_names) if rest.any() else None
 
     @cached_property
     def details(self) -> dict[str, Any]:
@@ -137,7 +139,8 @@ class Evaluation:
             **self.scores.to_json(),
             **self.details,
             "trained_on": int(self.trained_on.sum()),
-            "unseen": self.unseen and self.unseen.to_json(),
+            "unseen": self.unseen.to_json() if self.trained_on.any() and self.unseen else None,
+            "left_out": self.left_out,
             "unreadable": list(self.unreadable),
             "versus_first": self.versus_first and asdict(self.versus_first),
             "support": self.support and asdict(self.support),

@@ -6,7 +6,7 @@ from kerasrepr.layers.dropout import ReplicaDropout
 from kerasrepr.layers.embedding import UnitLength
 from kerasrepr.layers.image_input import ImageInput
 from kerasrepr.layers.lenet import CodeDistances, PartlyConnectedConv2D, Subsampling, scaled_tanh
-from kerasrepr.layers.moments import MeanOverOrientations, MomentPooling, Orientations
+from kerasrepr.layers.moments import MeanOverOrientations, MomentPooling, Orientations, PatchPooling
 from kerasrepr.layers.multihead import AuxiliaryHeads, Classifier, every_head
 from kerasrepr.layers.normalization import FusedBatchNormalization, LocalResponseNormalization
 from kerasrepr.layers.perturbation import Perturbation
@@ -28,6 +28,7 @@ __all__ = [
     "Orientations",
     "PaddedShortcut",
     "PartlyConnectedConv2D",
+    "PatchPooling",
     "PatchTokens",
     "Perturbation",
     "ReplicaDropout",

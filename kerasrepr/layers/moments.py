@@ -48,3 +48,20 @@ class MomentPooling(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], 2 * input_shape[-1])
+
+
+@serializable
+class PatchPooling(MomentPooling):
+    """Follows each channel's mean and deviation with its largest and least value, and its mean in the middle.
+
+    The middle is half of the map's height and width. The extremes notice what only a few patches show.
+    """
+
+    def call(self, maps: Tensor) -> Tensor:
+        rows, columns = (slice(side // 4, side - side // 4) for side in maps.shape[1:3])
+        extremes = [ops.max(maps, axis=(1, 2)), ops.min(maps, axis=(1, 2))]
+        middle = ops.mean(maps[:, rows, columns], axis=(1, 2))
+        return ops.concatenate([super().call(maps), *extremes, middle], axis=-1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], 5 * input_shape[-1])

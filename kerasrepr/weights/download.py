@@ -26,6 +26,11 @@ def own_copy(entry: Published) -> Path:
     return cache_folder() / "weights" / f"{entry.name}{Path(entry.file).suffix}"
 
 
+def is_at_hand(entry: Published) -> bool:
+    """Return whether an entry's file is on this machine, so that it works offline."""
+    return own_copy(entry).is_file() or any(_in_hub_cache(entry, at) for at in (entry.revision, "main"))
+
+
 def download(entry: Published) -> Path:
     """Return an entry's file. The network is used only if neither our cache nor the Hub's has it."""
     if (path := own_copy(entry)).is_file():

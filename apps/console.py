@@ -71,6 +71,14 @@ def start_keras() -> None:
     logging.getLogger("absl").setLevel(logging.ERROR)
 
 
+def start_for(*models: str, support: object = None) -> None:
+    """Start Keras, unless the models are exports, which run without it."""
+    from kerasrepr.records.exports import find_export
+
+    if support or not all(map(find_export, models)):
+        start_keras()
+
+
 class _Remarks(logging.Handler):
     def __init__(self, console: Console) -> None:
         super().__init__()

@@ -1,6 +1,7 @@
 """`kerasrepr export`"""
 
 import os
+import shlex
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from .source import Source, source_options
     "--out", type=click.Path(file_okay=False), help="The folder of versions. By default saved_models/NAME."
 )
 @click.option(
-    "--format", type=click.Choice(["savedmodel", "litert"]), default="savedmodel", show_default=True
+    "--format", type=click.Choice(["savedmodel", "onnx", "litert"]), default="savedmodel", show_default=True
 )
 @click.option(
     "--precision",
@@ -29,7 +30,7 @@ from .source import Source, source_options
 @support_option
 @source_options(required=False)
 def command(model: str, source: Source, support: str | None, **options: Any) -> None:
-    """Export a model for TensorFlow Serving or LiteRT.
+    """Export a model for TensorFlow Serving, ONNX Runtime or LiteRT.
 
     MODEL is a run or study folder, a .keras file, or published weights such as resnet18.a1_in1k.
     With --format litert, --data makes the model int8 and reports what that costs in accuracy.
@@ -49,6 +50,9 @@ def command(model: str, source: Source, support: str | None, **options: Any) -> 
     if options["format"] == "savedmodel":
         click.echo(f"\nServe it:\n  {export.docker_command()}\nor:\n  {export.server_command()}")
         click.echo(f"\nClassify photo.jpg:\n  {export.request_command()}")
+    elif options["format"] == "onnx":
+        example = shlex.join(["kerasrepr", "predict", str(export.folder), "photo.jpg"])
+        click.echo(f"\nClassify photo.jpg:\n  {example}")
     elif cost := export.record["quantization"]:
         before, after, (low, high) = cost["float32"], cost["int8"], cost["change"]["interval"]
         click.echo(

@@ -18,15 +18,16 @@ from .source import Source, source_options
 @precision_option
 @skip_unreadable_option
 def command(model: str, source: Source, **options: Any) -> None:
-    """Write a layer's output for each image, with its path and label.
+    """Write a layer's output for each image, with its path and any label.
 
     MODEL is a run or study folder, a .keras file, or published weights such as resnet18.a1_in1k.
     """
     from .console import start_keras
 
-    images = source.load()
+    images = source.load_with_any_labels()
     start_keras()
     from kerasrepr.evaluation import features
 
     found = features(model, images, **options)
-    click.echo(f"Wrote {options['out']}: features of shape {found.values.shape}, with paths and labels.")
+    beside = "paths and labels" if found.images.labelled else "paths"
+    click.echo(f"Wrote {options['out']}: features of shape {found.values.shape}, with {beside}.")

@@ -10,6 +10,7 @@ import click
 
 if TYPE_CHECKING:
     from kerasrepr.data import ImageSet
+    from kerasrepr.data.sources.label_table import TableOptions
 
 _COLUMNS = {
     "path": "file names or IDs",
@@ -47,14 +48,26 @@ class Source:
         )
         return self._settled([self._read(), outside._read()], merged)
 
+    def load_with_any_labels(self) -> "ImageSet":
+        """Return the images, which need no labels unless an option speaks of those."""
+        from kerasrepr.data.loading import load_with_any_labels
+
+        if self.data is None or self.label_map or self.positive:
+            return self.load()
+        return load_with_any_labels(self.data, self._options())
+
+    def _options(self) -> "TableOptions":
+        from kerasrepr.data.sources.label_table import TableOptions
+
+        return TableOptions(
+            self.columns, Path(self.image_folder) if self.image_folder else None, self.positive
+        )
+
     def _read(self) -> "ImageSet":
         from kerasrepr.data import digits
         from kerasrepr.data.loading import read_source
-        from kerasrepr.data.sources.label_table import TableOptions
 
-        folder = Path(self.image_folder) if self.image_folder else None
-        options = TableOptions(self.columns, folder, self.positive)
-        return digits() if self.data is None else read_source(self.data, options)
+        return digits() if self.data is None else read_source(self.data, self._options())
 
     def _settled(self, sets: list["ImageSet"], merged: bool) -> list["ImageSet"]:
         from kerasrepr.data.findings import as_two_classes, listed_findings

@@ -7,6 +7,8 @@ import gc
 import importlib
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -40,22 +42,38 @@ _HOMES = {
     "train": "training",
 }
 __all__ = list(_HOMES)
+_WITHOUT_KERAS = (
+    "errors",
+    "data",
+    "evaluation",
+    "inference",
+)  # the last two import it for a model that needs it
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+if "ipykernel" in sys.modules:
+    importlib.import_module(f"{__name__}.notebook").show_remarks(logging.getLogger(__name__))
 
 if "keras" in sys.modules:  # Now cheap: register our layers, so that `keras.saving.load_model` finds them.
     importlib.import_module(f"{__name__}.layers")
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Searching Keras's modules for garbage, again and again as they load, costs a second."""
     collects = gc.isenabled()
-    gc.disable()  # searching Keras's modules for garbage, again and again as they load, costs a second
+    gc.disable()
     try:
-        if _HOMES[name] not in ("errors", "data"):
-            importlib.import_module(f"{__name__}.tuning")
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        yield
     finally:
         if collects:
             gc.enable()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with _no_collection():
+        if _HOMES[name] not in _WITHOUT_KERAS:
+            importlib.import_module(f"{__name__}.tuning")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,4 +1,4 @@
-"""Progress of long jobs. The library reports it here; a program decides whether to show it.
+"""Progress of long jobs. The library reports it here; a notebook shows it, and so may any program.
 
 Remarks that are not progress go to the `kerasrepr` logger.
 """
@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
+
+from kerasrepr import notebook
 
 T = TypeVar("T")
 
@@ -31,7 +33,7 @@ def shown_by(display: Display) -> Iterator[None]:
 
 def task(description: str, total: int) -> AbstractContextManager[Update]:
     """Open a job of `total` units."""
-    display = _display.get()
+    display = _display.get() or (notebook.bar if notebook.is_running() else None)
     return display(description, total) if display else nullcontext(lambda done, remark: None)
 
 

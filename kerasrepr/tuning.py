@@ -5,7 +5,7 @@ The packages that run whole jobs import it first. The builders and layers do not
 
 import warnings
 
-from kerasrepr import onednn
+from kerasrepr import _no_collection, onednn
 
 
 def _load_keras() -> None:
@@ -26,4 +26,5 @@ def _load_keras() -> None:
         )
 
 
-_load_keras()
+with _no_collection():
+    _load_keras()

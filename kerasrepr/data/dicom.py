@@ -1,12 +1,15 @@
 """The patients of DICOM files, as groups."""
 
 import hashlib
+import io
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from kerasrepr.data.decode.dicom import load_pydicom
+from kerasrepr.data.decode.formats import format_of
 from kerasrepr.data.imageset import ImageSet, texts
 from kerasrepr.data.sources.folders import PICTURES, SUFFIXES, format_in
 from kerasrepr.data.sources.names import Paths
@@ -32,9 +35,19 @@ def with_patients(images: ImageSet) -> ImageSet:
     return images if images.groups is not None else replace(images, groups=patients_of(images.paths))
 
 
-def patients_of(paths: Paths) -> np.ndarray | None:
-    """Return each file's patient, if there are DICOM files of several. They are numbered as they appear."""
-    rows = [row for row, path in enumerate(paths) if not path.lower().endswith(PICTURES) and _is_dicom(path)]
+def patients_of(paths: Paths, read: Callable[[str], bytes] | None = None) -> np.ndarray | None:
+    """Return each file's patient, if there are DICOM files of several. They are numbered as they appear.
+
+    Args:
+        read: Returns the bytes behind a path, where those are not on disk.
+    """
+
+    def is_dicom(path: str) -> bool:
+        if read:
+            return format_of(read(path)) == "dicom"
+        return not path.lower().endswith(PICTURES) and _is_dicom(path)
+
+    rows = [row for row, path in enumerate(paths) if is_dicom(path)]
     if not rows:
         return None
     pydicom = load_pydicom()
@@ -42,9 +55,8 @@ def patients_of(paths: Paths) -> np.ndarray | None:
     patients: dict[str, _Patient] = {}
     for row in rows:
         try:
-            header = pydicom.dcmread(
-                paths[row], force=True, stop_before_pixels=True, specific_tags=["PatientID"]
-            )
+            file = io.BytesIO(read(paths[row])) if read else paths[row]
+            header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=["PatientID"])
             identifier = str(header.get("PatientID") or "").strip()
         except Exception:  # the audit names unreadable files
             continue

@@ -17,6 +17,7 @@ from kerasrepr.data.parallel import threaded_map
 from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError
 from kerasrepr.info import PixelRange, ResizeRule
+from kerasrepr.notebook import Displayed, frame
 
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
@@ -50,7 +51,7 @@ def read_span(path: Path, offset: int, length: int) -> bytes:
 
 
 @dataclass(frozen=True, eq=False)
-class ImageSet:
+class ImageSet(Displayed):
     """Labelled images. Every array has one entry per image; those of text have dtype `object`.
 
     Attributes:
@@ -92,6 +93,18 @@ class ImageSet:
         labels = np.fromiter(map(index.__getitem__, names), np.int64, len(names))
         return cls(name, texts(paths), labels, tuple(index), **fields)
 
+    @classmethod
+    def unlabelled(cls, name: str, paths: Sequence[str], **fields: Any) -> "ImageSet":
+        """Build a set without labels: all its images are of one class, whose name is empty."""
+        return cls(name, texts(paths), np.zeros(len(paths), np.int64), ("",), **fields)
+
+    @property
+    def labelled(self) -> bool:
+        return self.class_names != ("",)
+
+    def without_labels(self) -> "ImageSet":
+        return replace(self, labels=np.zeros(len(self), np.int64), class_names=("",), synsets=())
+
     def __len__(self) -> int:
         return len(self.paths)
 
@@ -124,6 +137,22 @@ class ImageSet:
     def split(self, name: str) -> "ImageSet":
         """Return the images of one split, which may be none."""
         return self.take(np.zeros(len(self), bool) if self.splits is None else self.splits == name)
+
+    def to_frame(self) -> Any:
+        """Return a DataFrame of each `path`, and any `label`, `split`, `group`, `mask` and others."""
+        own = {
+            "path": self.paths,
+            "label": texts(self.class_names)[self.labels] if self.labelled else None,
+            "split": self.splits,
+            "group": self.groups,
+            "mask": self.masks,
+        }
+        present = {name: column for name, column in own.items() if column is not None}
+        return frame(present | {name: column for name, column in self.columns.items() if name not in present})
+
+    def _summary_frame(self) -> Any:
+        splits = {name: counts for name in SPLITS if (counts := self.split(name).counts()).any()}
+        return frame({"class": self.class_names, "images": self.counts(), **splits})
 
     def to_dataset(
         self, rule: ResizeRule, batch_size: int = 32, *, shuffle: bool = False, seed: int = 0

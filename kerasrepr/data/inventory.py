@@ -21,7 +21,7 @@ def account_for_files(images: ImageSet, unreadable: Collection[int]) -> dict[str
         for path in filter(None, paths):
             fates[spelled.setdefault(os.path.normpath(path), path)] = fate
 
-    settle([table for table in images.tables if not table.lower().endswith(".npz")], "used")
+    settle([table for table in images.tables if _is_table_file(table)], "used")
     settle(() if images.masks is None else images.masks.tolist(), "mask")
     settle(images.paths.tolist(), "used")
     settle([images.paths[row] for row in unreadable], "unreadable")
@@ -31,11 +31,15 @@ def account_for_files(images: ImageSet, unreadable: Collection[int]) -> dict[str
     return files
 
 
+def _is_table_file(table: str) -> bool:
+    return Path(table).is_file() and not table.lower().endswith(".npz")
+
+
 def _files_under(images: ImageSet) -> Iterator[str]:
     source = Path(images.name)
     if source.is_dir():
         yield from _walk(str(source), ())
-    elif images.tables:
+    elif images.tables and Path(images.paths[0]).is_file():
         folders = [Path(folder) for folder in sorted({os.path.dirname(path) for path in images.paths})]  # noqa: PTH120
         shared = Path(images.paths[0][: shared_start(images.paths)])
         # Images from all over a disk share a folder that is no part of the source.

@@ -1,23 +1,35 @@
 """From a SOURCE to an image set."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeAlias, TypeGuard
 
-from kerasrepr.data import dicom
+from kerasrepr.data import dicom, spreadsheet
 from kerasrepr.data.class_names import check_classes, equal_numbers
 from kerasrepr.data.findings import as_two_classes, with_one_finding
 from kerasrepr.data.groups import with_named_patients
 from kerasrepr.data.imageset import ImageSet
 from kerasrepr.data.label_map import read_label_map, relabel
-from kerasrepr.data.sources import downloads, folders, ilsvrc, label_table, npz, ph2, tfds
+from kerasrepr.data.pictures import Picture
+from kerasrepr.data.sources import downloads, folders, frames, ilsvrc, label_table, memory, npz, ph2, tfds
 from kerasrepr.data.sources.label_table import TableOptions
 from kerasrepr.data.sources.masks import repeat_a_stem, with_masks
 from kerasrepr.data.sources.names import glance
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 
+log = logging.getLogger(__name__)
+
+Data: TypeAlias = StrPath | ImageSet | Iterable[Any]
+"""Labelled images: a SOURCE, an image set, `(images, labels)`, a `tf.data.Dataset` or a DataFrame."""
+
+Images: TypeAlias = Data | Picture
+"""The same with or without labels, or one image."""
+
+_TABLES = (*spreadsheet.SUFFIXES, ".txt")
 _NOT_TABLES = {
     (".xls", ".xlsb", ".ods", ".numbers"): "Save the sheet as .xlsx or 'CSV UTF-8', and pass that.",
     (".zip", ".gz", ".tgz", ".xz", ".7z", ".rar"): "Unpack it and pass the folder.",
@@ -26,23 +38,30 @@ _NOT_TABLES = {
 }
 
 
+def is_path(source: object) -> TypeGuard[StrPath]:
+    return isinstance(source, str | os.PathLike)
+
+
 def load_images(
-    source: StrPath | ImageSet,
+    source: Data,
     *,
     label_map: StrPath | Mapping[str, str | None] | None = None,
     columns: Mapping[str, str] | None = None,
     image_folder: StrPath | None = None,
     positive: str | Sequence[str] = (),
+    class_names: Sequence[str] = (),
 ) -> ImageSet:
     """List a source's images and labels. Only a few possible masks are decoded.
 
     Args:
         source: Class folders, a label table or a folder that holds one, an .npz file, `tfds:NAME`,
-            an ImageNet, Tiny ImageNet or PH2 folder, or an image set.
+            an ImageNet, Tiny ImageNet or PH2 folder, or an image set. From memory: `(images, labels)`, a
+            `tf.data.Dataset` or other stream of such pairs, or a DataFrame that is a label table.
         label_map: New names for classes, as a mapping or a table of from,to. An empty name drops the class.
         columns: A table's own names for "path", "label", "group", "mask" and "split".
         image_folder: Where a table's images are. By default, under the table's own folder.
         positive: Classes, or findings that a table lists, to set against the rest as one of two classes.
+        class_names: The names of the labels 0, 1, 2 and so on.
 
     Example:
         >>> images = load_images("lesions.csv", columns={"label": "dx"}, label_map={"unsure": None})
@@ -50,22 +69,71 @@ def load_images(
     asked = [positive] if isinstance(positive, str) else positive
     options = TableOptions(columns or {}, Path(image_folder) if image_folder else None, asked)
     mapping = read_label_map(Path(label_map)) if isinstance(label_map, str | os.PathLike) else label_map
-    if isinstance(source, ImageSet):
-        images = source if mapping is None else with_classes(source, mapping, asked)
-    else:
-        images = with_classes(read_source(source, options), mapping, asked)
+    images = source if isinstance(source, ImageSet) else read_source(source, options)
+    if len(class_names):
+        images = memory.with_numbered_classes(images, class_names)
+    if mapping is not None or images is not source:
+        images = with_classes(images, mapping, asked)
     return as_two_classes(images, asked) if asked else images
 
 
-def load_classes(source: StrPath | ImageSet, positive: Sequence[str]) -> ImageSet:
+def load_classes(source: Data, positive: Sequence[str]) -> ImageSet:
     """List a source in which each of `positive` is a class, without merging the classes into two."""
     if isinstance(source, ImageSet):
         return source
     return with_classes(read_source(source, TableOptions(positive=positive)), None, positive)
 
 
-def read_source(source: StrPath, options: TableOptions) -> ImageSet:
+def list_images(source: Images) -> ImageSet:
+    """List images to run a model on: files, the images under folders, or anything in memory, in order."""
+    if isinstance(source, ImageSet):
+        return source
+    if is_path(source):
+        return ImageSet.unlabelled(str(source), folders.find_images(source))
+    if frames.is_frame(source):
+        return frames.load(source, TableOptions(labelled=False))[0].without_labels()
+    images, held = memory.load(source, labelled=False)
+    if not held.has_files:
+        return images
+    paths = [path for key in images.paths for path in ([key] if key in held else folders.find_images(key))]
+    return ImageSet.unlabelled(images.name, paths, read=images.read)
+
+
+def load_with_any_labels(source: Images, options: TableOptions | None = None) -> ImageSet:
+    """List a source with its labels if it has any, and otherwise without."""
+    options = options or TableOptions()
+    if isinstance(source, ImageSet):
+        return source
+    if not is_path(source) and not frames.is_frame(source):
+        return _read_memory(source, options, labelled=None)
+    path = Path(source).expanduser() if is_path(source) else None
+    is_table = path is None or (path.is_file() and path.suffix.lower() in _TABLES)
+    if path is not None and not is_table and _is_loose(path):
+        return list_images(path)
+    try:
+        return with_classes(read_source(source, options), None, ())
+    except InputError as error:
+        if "label" in options.columns or not (is_table or (path and path.is_dir())):
+            raise
+        unlabelled = replace(options, labelled=False)
+        images = read_source(source, unlabelled).without_labels() if is_table else list_images(str(path))
+        log.info(f"Going on without labels. {error}")
+        return images
+
+
+def _is_loose(path: Path) -> bool:
+    """Return whether this is an image, or a folder with images directly in it and no table of them."""
+    if not path.is_dir():
+        return path.is_file() and bool(folders.format_in(str(path)))
+    inside = folders.entries(path)
+    has_table = any(entry.name.lower().endswith(spreadsheet.SUFFIXES) for entry in inside)
+    return not has_table and any(map(folders.is_image, inside))
+
+
+def read_source(source: Any, options: TableOptions) -> ImageSet:
     """Return a source's images with their masks and groups, and with labels that are not yet checked."""
+    if not is_path(source):
+        return _read_memory(source, options, labelled=True)
     name, path = str(source), Path(source).expanduser()
     if name.startswith("tfds:"):
         _refuse_table_options(name, options)
@@ -79,6 +147,19 @@ def read_source(source: StrPath, options: TableOptions) -> ImageSet:
     if not images.tables:
         _refuse_table_options(name, options)
     return with_masks_and_groups(images, find_groups="group" not in options.columns)
+
+
+def _read_memory(source: Any, options: TableOptions, labelled: bool | None) -> ImageSet:
+    if frames.is_frame(source):
+        images, held = frames.load(source, options)
+    else:
+        _refuse_table_options("what was given", options)
+        images, held = memory.load(source, labelled)
+    if not held.has_pixels:
+        return with_masks_and_groups(images, find_groups="group" not in options.columns)
+    if held.has_dicom and images.groups is None:
+        return replace(images, groups=dicom.patients_of(images.paths, images.read))
+    return images
 
 
 def with_masks_and_groups(images: ImageSet, find_groups: bool = True) -> ImageSet:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 from kerasrepr.machine import cores
@@ -16,7 +16,11 @@ def threaded_map(
     function: Callable[[T], R], items: Iterable[T], chunk: int = 1, workers: int = 0
 ) -> Iterator[R]:
     """Yield `function(item)` in order, only a few chunks ahead, so that memory stays constant."""
-    workers, remaining = workers or cores(), iter(items)
+    remaining = iter(items)
+    if len(first := list(islice(remaining, 2))) < 2:  # starting threads would take longer than a small image
+        yield from map(function, first)
+        return
+    workers, remaining = workers or cores(), chain(first, remaining)
     pending: deque[Future[list[R]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         while part := list(islice(remaining, chunk)):

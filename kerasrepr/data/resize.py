@@ -5,6 +5,15 @@ from PIL import Image
 
 from kerasrepr.info import ResizeRule
 
+SMALL_BELOW = 128
+
+
+def default_rule(height: int, width: int) -> ResizeRule:
+    """Small images are used whole. Large ones are cropped as 224 or 227 is from 256."""
+    if min(height, width) < SMALL_BELOW or height != width:
+        return ResizeRule((height, width))
+    return ResizeRule((height, width), resize=256 if height == 227 else round(height * 256 / 224))
+
 
 def resize(image: np.ndarray, shape: tuple[int, int], interpolation: str = "bilinear") -> np.ndarray:
     """Return a uint8 image at `shape` (height, width)."""

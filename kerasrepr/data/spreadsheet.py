@@ -147,10 +147,10 @@ def _check_quotes(text: str, delimiter: str) -> None:
         pass
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     """Return a typed cell as a CSV file would hold it."""
     if isinstance(value, list):
-        return "|".join(map(_as_text, value))
+        return "|".join(map(as_text, value))
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None or value != value else _trimmed(str(value))  # NaN differs from itself
@@ -169,7 +169,7 @@ def _records(path: Path) -> list[Row]:
                 f'{path}, line {line} is not a JSON object such as {{"file_name": "1.jpg", "label": "cat"}}.'
             ) from None
     names = list(dict.fromkeys(name for record in records.values() for name in record))
-    rows = [(line, [_as_text(record.get(name)) for name in names]) for line, record in records.items()]
+    rows = [(line, [as_text(record.get(name)) for name in names]) for line, record in records.items()]
     return [(0, names), *(row for row in rows if any(row[1]))]
 
 
@@ -195,7 +195,7 @@ def _workbook(path: Path) -> dict[str, list[Row]]:
 
 
 def _sheet_rows(sheet: Any) -> list[Row]:
-    grid = [list(map(_as_text, row)) for row in sheet.iter_rows(min_row=1, min_col=1, values_only=True)]
+    grid = [list(map(as_text, row)) for row in sheet.iter_rows(min_row=1, min_col=1, values_only=True)]
     # A cell merged downwards, such as one patient beside three images, belongs to each of its rows.
     for merged in sheet.merged_cells.ranges:
         for row in grid[merged.min_row : merged.max_row]:

@@ -8,13 +8,12 @@ import numpy as np
 from kerasrepr.data.audit import AUDIT_LIMIT, NEAR_LIMIT, Audit, audit
 from kerasrepr.data.imageset import SPLITS, ImageSet
 from kerasrepr.data.inventory import account_for_files
-from kerasrepr.data.loading import load_images
+from kerasrepr.data.loading import Data, load_images
 from kerasrepr.data.splits import divide
 from kerasrepr.errors import InputError
-from kerasrepr.files import StrPath
 
 
-def inspect_images(source: StrPath | ImageSet) -> dict[str, Any]:
+def inspect_images(source: Data) -> dict[str, Any]:
     """Audit a source of any size, near copies included. The result is ready for JSON.
 
     `identical`, `near_copies`, `conflicts` and `across_splits` are lists of sets of paths. `files` counts

@@ -43,9 +43,11 @@ def model_labels(images: ImageSet, info: ModelInfo, model: str) -> np.ndarray:
     names = [dict(info.merged).get(name, name) for name in images.class_names]
     outputs = match_classes(names, images.synsets, info)
     if missing := [images.class_names[at] for at in np.flatnonzero((outputs < 0) & (images.counts() > 0))]:
+        numbered = all(map(str.isdecimal, missing))
+        naming = "Name numbered labels with load_images(data, class_names=...). " * numbered
         raise InputError(
             f"{model} does not know {count(len(missing), 'class')} of {images.name}: {some(missing)}. "
-            f"Its own are {some(info.class_names)}. Rename or drop classes with --label-map. "
+            f"Its own are {some(info.class_names)}. {naming}Rename or drop classes with --label-map. "
             "For new classes, give examples of each with --support, or draw some with --shots."
         )
     return outputs[images.labels]

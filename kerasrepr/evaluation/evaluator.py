@@ -1,52 +1,50 @@
 """Scoring one or several models on labelled images."""
 
 import logging
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 from pathlib import Path
-from typing import Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, overload
 
-import keras
 import numpy as np
 
-from kerasrepr.data import ImageSet, load_images
+from kerasrepr.data import Data, ImageSet, load_images
 from kerasrepr.data.decode import decode
 from kerasrepr.data.imageset import SPLITS
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.classes import model_labels
 from kerasrepr.evaluation.ensemble import Ensemble
-from kerasrepr.evaluation.prototypes import EMBEDDING, is_embedding_model
+from kerasrepr.evaluation.opening import open_classifier
 from kerasrepr.evaluation.results import ENSEMBLE, OWN_FILE, Evaluation, SupportUsed, write_results
 from kerasrepr.evaluation.retrieval import SHOTS, WAYS, score_embeddings
-from kerasrepr.evaluation.support import draw_support, load_support, set_apart, with_support
-from kerasrepr.evaluation.unseen import find_trained, unseen_images
+from kerasrepr.evaluation.unseen import find_trained, trained_by, unseen_images
 from kerasrepr.files import StrPath, claim
+from kerasrepr.inference.exports import Exported
+from kerasrepr.inference.opening import Model, name_of
 from kerasrepr.inference.outputs import classifier_info
 from kerasrepr.inference.predictor import EmbeddingPredictor, Predictor, Views, run_all
 from kerasrepr.inference.reading import Reader
 from kerasrepr.info import ModelInfo
-from kerasrepr.models import load_model
 from kerasrepr.records.folders import require_free
-from kerasrepr.records.seen import SeenImages
 from kerasrepr.scoring import paired_difference, rank
+
+if TYPE_CHECKING:
+    import keras
 
 log = logging.getLogger(__name__)
 
-Model: TypeAlias = StrPath | keras.Model
-
 
 @overload
-def evaluate(models: list[Model], data: StrPath | ImageSet, **options: Any) -> list[Evaluation]: ...
+def evaluate(models: list[Model], data: Data, **options: Any) -> list[Evaluation]: ...
 @overload
-def evaluate(models: Model, data: StrPath | ImageSet, **options: Any) -> Evaluation: ...
+def evaluate(models: Model, data: Data, **options: Any) -> Evaluation: ...
 def evaluate(  # type: ignore[misc]
     models: Model | list[Model],
-    data: StrPath | ImageSet,
+    data: Data,
     *,
     crops: str = "center",
     split: str | None = None,
@@ -55,7 +53,7 @@ def evaluate(  # type: ignore[misc]
     precision: str = "auto",
     skip_unreadable: bool = False,
     include_trained: bool = False,
-    support: StrPath | ImageSet | None = None,
+    support: Data | None = None,
     ways: int = WAYS,
     shots: int | None = None,
 ) -> Evaluation | list[Evaluation]:
@@ -64,8 +62,10 @@ def evaluate(  # type: ignore[misc]
         evaluate("runs/alexnet", "photos", crops="ten").scores.top1
 
     Args:
-        models: A run or study folder, a `.keras` file, `architecture.tag` or a model; or a list of them.
-        data: The labelled images. Their classes are matched to each model's by synset or name.
+        models: A run or study folder, a `.keras` file, `architecture.tag`, an ONNX or LiteRT export or a
+            model; or a list of them.
+        data: The labelled images, as `load_images` takes them. Their classes are matched to each model's by
+            synset or name.
         crops: "center", "ten", "dense", "multiscale" or "144".
         split: "train", "val", "test" or "all". By default test if there is one, else val, else all.
         ensemble: Also score the mean of the models' probabilities, as the last result.
@@ -83,7 +83,7 @@ def evaluate(  # type: ignore[misc]
     Returns:
         An `Evaluation`, or for a list of models a list of them.
     """
-    single = isinstance(models, str | os.PathLike | keras.Model)
+    single = isinstance(models, str) or not isinstance(models, Iterable)
     given: list[Any] = [models] if single else list(models)  # type: ignore[arg-type]
     if not given:
         raise InputError("Name at least one model to evaluate.")
@@ -91,11 +91,12 @@ def evaluate(  # type: ignore[misc]
         if value is not None and value < least:
             raise InputError(f"--{name} must be at least {least}, not {value}.")
     split, images = choose_split(source := load_images(data), split)
-    if support is not None:
-        support = load_support(support)
-    elif shots is not None:
-        support = draw_support(source, shots)
-    few = _FewShot(support, ways, SHOTS if shots is None else (shots,))
+    examples = None
+    if support is not None or shots is not None:
+        from kerasrepr.evaluation.support import draw_support, load_support
+
+        examples = draw_support(source, shots or 0) if support is None else load_support(support)
+    few = _FewShot(examples, ways, SHOTS if shots is None else (shots,))
     with ExitStack() as stack:
         if out is not None:
             stack.enter_context(claim(Path(out)))
@@ -154,8 +155,14 @@ class _Tally:
         return {name: getattr(self, name)[rows] for name in kept}
 
 
-def _predictor(model: keras.Model, crops: str, precision: str) -> tuple[Predictor, int]:
+def _predictor(model: "keras.Model | Exported", crops: str, precision: str) -> tuple[Predictor, int]:
     """Return what runs a model, and the length of its embedding, or 0 if it has none."""
+    if isinstance(model, Exported):
+        return Predictor(model, crops, precision), 0
+    import keras
+
+    from kerasrepr.evaluation.prototypes import EMBEDDING, is_embedding_model
+
     if not is_embedding_model(model):
         return Predictor(model, crops, precision), 0
     embedding = model.get_layer(EMBEDDING).output
@@ -176,21 +183,24 @@ def _evaluate(
 ) -> list[Evaluation]:
     members, predictors, training_sets = [], [], []
     for source in models:
-        name = source.name if isinstance(source, keras.Model) else str(source)
-        model = load_model(source) if few.support is None else with_support(source, few.support)
-        info = classifier_info(model)
+        model = open_classifier(source, few.support)
+        name, info = name_of(source), classifier_info(model)
         model_labels(images, info, name if few.support is None else "The support")  # before the slow work
         predictor, dimensions = _predictor(model, crops, precision)
         members.append((name, info, dimensions))
         predictors.append(predictor)
-        training_sets.append(SeenImages.by(source, info))
+        training_sets.append(trained_by(model if isinstance(model, Exported) else source, info))
     images = replace(images, pixel_range=predictors[0].info.pixel_range)
     if not include_trained:
         whose = members[0][0] if len(members) == 1 else "one of the models"
         remark = reduce(or_, training_sets).remark(images.paths)
         images = unseen_images(images, find_trained(images, training_sets).any(axis=0), whose, remark)
     total, embeds = len(images), any(dimensions for _, _, dimensions in members)
-    images, clusters = set_apart(images, few.support) if embeds else (images, np.arange(total))
+    clusters = np.arange(total)
+    if embeds:
+        from kerasrepr.evaluation.support import set_apart
+
+        images, clusters = set_apart(images, few.support)
     used = (
         None if few.support is None else SupportUsed(few.support.name, len(few.support), total - len(images))
     )

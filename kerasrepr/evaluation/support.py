@@ -7,7 +7,8 @@ from itertools import compress
 import keras
 import numpy as np
 
-from kerasrepr.data import ImageSet, load_images
+import kerasrepr.tuning  # noqa: F401  # isort: split
+from kerasrepr.data import Data, ImageSet, load_images
 from kerasrepr.data.audit import audit
 from kerasrepr.data.joining import joined
 from kerasrepr.data.resize import center_view
@@ -16,15 +17,15 @@ from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.prototypes import EMBEDDING, NearestPrototype, last_features
 from kerasrepr.files import StrPath
+from kerasrepr.inference.opening import open_keras
 from kerasrepr.inference.outputs import classifier_info
 from kerasrepr.inference.reading import Reader
 from kerasrepr.layers import ImageInput, UnitLength
-from kerasrepr.models import load_model
 
 log = logging.getLogger(__name__)
 
 
-def load_support(source: StrPath | ImageSet) -> ImageSet:
+def load_support(source: Data) -> ImageSet:
     """Return a source's training split, or all of it if it has none, without any empty classes."""
     images = load_images(source)
     if len(training := images.split("train")):
@@ -51,7 +52,7 @@ def draw_support(images: ImageSet, shots: int) -> ImageSet:
     return pool.take(per_class(pool, shots, seed=0))
 
 
-def with_support(model: StrPath | keras.Model, support: StrPath | ImageSet) -> keras.Model:
+def with_support(model: StrPath | keras.Model, support: Data) -> keras.Model:
     """Return a classifier of the support's classes, by the nearest class mean. Nothing is trained.
 
         with_support("runs/triplet", "examples").save("new-classes.keras")
@@ -60,7 +61,7 @@ def with_support(model: StrPath | keras.Model, support: StrPath | ImageSet) -> k
         model: Any classifier. What its last layer is given, at unit length, is the embedding.
         support: Labelled examples. Of a source with splits, only `train` is used.
     """
-    examples, loaded = load_support(support), load_model(model)
+    examples, loaded = load_support(support), open_keras(model, "--support")
     info = replace(
         classifier_info(loaded),
         architecture="",

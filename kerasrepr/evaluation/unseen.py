@@ -9,10 +9,26 @@ from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import AUDIT_LIMIT, audit
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
+from kerasrepr.inference.exports import Exported
+from kerasrepr.inference.opening import Model
+from kerasrepr.info import ModelInfo
 from kerasrepr.records.finding import file_digests
 from kerasrepr.records.seen import SeenImages
 
 log = logging.getLogger(__name__)
+
+
+def trained_by(model: "Model | Exported", info: ModelInfo) -> SeenImages:
+    """Return the images that are known to have trained a model, or the one behind an export."""
+    if not isinstance(model, Exported):
+        return SeenImages.by(model, info)
+    if (seen := SeenImages.by_source_of(model.file, info)) is not None:
+        return seen
+    log.warning(
+        f"{model.file} does not say which images trained it, and the model that it came from is not here. "
+        "Make sure that none of these did."
+    )
+    return SeenImages(imagenet=info.pretrained_on == "imagenet")
 
 
 def find_trained(images: ImageSet, models: Sequence[SeenImages]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Models for serving: a SavedModel, or a LiteRT file. Importing this imports TensorFlow."""
+"""Models for serving: a SavedModel, an ONNX file or a LiteRT file. Importing this imports TensorFlow."""
 
 import kerasrepr.tuning  # noqa: F401
 from kerasrepr.export.decode import decode_image

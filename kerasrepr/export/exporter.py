@@ -1,9 +1,8 @@
 """Versions: a new one appears whole, checked, and only if clients can go on using it."""
 
-import hashlib
 import re
 import shlex
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +10,25 @@ import keras
 import tensorflow as tf
 
 import kerasrepr
-from kerasrepr.data import ImageSet, load_images
+from kerasrepr.data import Data, load_images
 from kerasrepr.data.wording import some
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.support import with_support
 from kerasrepr.export.litert import write_litert
+from kerasrepr.export.onnx import write_onnx
 from kerasrepr.export.samples import TOLERANCES
 from kerasrepr.export.savedmodel import write_savedmodel
 from kerasrepr.files import StrPath, atomic, claim, read_record, write_json
+from kerasrepr.inference.exports import description
+from kerasrepr.inference.opening import open_keras
 from kerasrepr.inference.outputs import classifier_info
 from kerasrepr.info import ModelInfo
 from kerasrepr.layers.base import on_tensorflow
-from kerasrepr.models import load_model
-from kerasrepr.models.loading import MODEL_FILE
+from kerasrepr.records.exports import FORMAT_VERSION, RECORD, versions_in
+from kerasrepr.records.folders import MODEL_FILE
+from kerasrepr.records.seen import SeenImages, file_hash
 
-FORMATS = ("savedmodel", "litert")
-FORMAT_VERSION = 1
-RECORD = "assets.extra/kerasrepr.json"
+FORMATS = ("savedmodel", "onnx", "litert")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class Export:
 
     folder: Path
     record: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
     @property
     def name(self) -> str:
@@ -70,17 +74,17 @@ def export_model(
     out: StrPath | None = None,
     *,
     format: str = "savedmodel",
-    data: StrPath | ImageSet | None = None,
+    data: Data | None = None,
     precision: str = "float32",
     force: bool = False,
-    support: StrPath | ImageSet | None = None,
+    support: Data | None = None,
 ) -> Export:
     """Write a model as the next version in `out`.
 
     Args:
         model: A run or study folder, a `.keras` file, `architecture.tag` or a model.
         out: The folder of versions. By default `saved_models/NAME`, after the model's folder or file.
-        format: "savedmodel" for TensorFlow Serving, or "litert".
+        format: "savedmodel" for TensorFlow Serving, "onnx" or "litert".
         data: For LiteRT: labelled images on which to calibrate int8, and to score it.
         precision: For a SavedModel: "bfloat16" is quicker on servers that compute it natively.
         force: Export even if the classes differ from those of the newest version.
@@ -94,25 +98,26 @@ def export_model(
         raise unknown("precision", precision, TOLERANCES)
     if precision != "float32" and format == "litert":
         raise InputError("LiteRT has no bfloat16. Leave out --precision, and give --data for int8.")
+    if precision != "float32" and format == "onnx":
+        raise InputError("An ONNX export is float32. Leave out --precision.")
     if not on_tensorflow():
         raise InputError(
             "Exporting needs TensorFlow. Set KERAS_BACKEND=tensorflow: the same model file loads there."
         )
     images = None if data is None else load_images(data)
-    loaded = load_model(model) if support is None else with_support(model, support)
+    loaded = open_keras(model, "Exporting") if support is None else with_support(model, support)
     info, source = classifier_info(loaded), _source(model)
     base = (
-        Path("saved_models", source["name"] + "-litert" * (format == "litert")) if out is None else Path(out)
+        Path("saved_models", source["name"] + f"-{format}" * (format != "savedmodel"))
+        if out is None
+        else Path(out)
     )
     record = {
         "format_version": FORMAT_VERSION,
         "format": format,
         "precision": precision if images is None else "int8",
         "source": source,
-        "classes": list(info.class_names),
-        "threshold": info.threshold,
-        "rule": asdict(info.rule),
-        "pixel_range": info.pixel_range,
+        **description(info),
         "versions": {
             "kerasrepr": kerasrepr.__version__,
             "keras": keras.__version__,
@@ -124,8 +129,10 @@ def export_model(
         with atomic(folder) as staged:
             if format == "savedmodel":
                 write_savedmodel(loaded, staged, precision)
+            elif format == "onnx":
+                write_onnx(loaded, staged)
             else:
-                record["quantization"] = write_litert(loaded, staged, images)
+                record["quantization"] = write_litert(loaded, staged, images, SeenImages.by(model, info))
             write_json(staged / RECORD, record)
     return Export(folder, record)
 
@@ -135,18 +142,15 @@ def _source(model: StrPath | keras.Model) -> dict[str, Any]:
     if isinstance(model, keras.Model):
         return {"name": model.name}
     path = Path(model).expanduser().resolve()
-    if not path.is_file() and not (path / MODEL_FILE).is_file():  # published weights
-        return {"name": str(model)}
+    if not path.is_file() and not (path / MODEL_FILE).is_file():
+        return {"name": str(model), "published": True}
     path = path.parent if path.name == MODEL_FILE else path
     file = path / MODEL_FILE if path.is_dir() else path
-    with file.open("rb") as content:
-        source: dict[str, Any] = {"sha256": hashlib.file_digest(content, "sha256").hexdigest()}
-    return {"name": path.name.removesuffix(".keras"), "path": str(path), **source}
+    return {"name": path.name.removesuffix(".keras"), "path": str(path), "sha256": file_hash(file)}
 
 
 def _next_version(base: Path, format: str, info: ModelInfo, force: bool) -> Path:
-    versions = {int(path.name): path for path in base.iterdir() if path.name.isdecimal()}
-    if not versions:
+    if not (versions := versions_in(base)):
         return base / "1"
     newest = versions[max(versions)]
     previous = read_record(newest / RECORD, FORMAT_VERSION) if (newest / RECORD).exists() else {}

@@ -17,10 +17,13 @@ from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError, require
 from kerasrepr.evaluation import evaluate
 from kerasrepr.evaluation.evaluator import choose_split
+from kerasrepr.evaluation.unseen import find_trained, unseen_images
 from kerasrepr.export.samples import require_same_answers, sample_crops
 from kerasrepr.export.savedmodel import Network, traced
 from kerasrepr.inference.reading import Reader
 from kerasrepr.info import ModelInfo
+from kerasrepr.records.exports import FILES
+from kerasrepr.records.seen import SeenImages
 from kerasrepr.scoring import Predictions, paired_difference, rank, score
 
 log = logging.getLogger(__name__)
@@ -29,8 +32,13 @@ CALIBRATION_IMAGES = 200
 SCORED_IMAGES = 5000
 
 
-def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> dict[str, Any] | None:
-    """Write `model.tflite` and `labels.txt`. With `images`, make it int8 and return what that cost."""
+def write_litert(
+    model: keras.Model, folder: Path, images: ImageSet | None, seen: SeenImages
+) -> dict[str, Any] | None:
+    """Write `model.tflite` and `labels.txt`. With `images`, make it int8 and return what that cost.
+
+    Images that are `seen` may calibrate it, and are not scored.
+    """
     interpreter = require("ai_edge_litert.interpreter", "litert", "Exporting to LiteRT").Interpreter
     network = Network(model)
     info = network.info
@@ -39,11 +47,12 @@ def write_litert(model: keras.Model, folder: Path, images: ImageSet | None) -> d
     if images is None:
         content = converter.convert()
     else:
-        calibration, scored = calibration_and_scored(images)
+        calibration, scored = calibration_and_scored(images, seen)
         before = evaluate(model, scored, split="all", precision="float32")
+        scored = before.images
         content = _quantized(converter, calibration, info)
     folder.mkdir()
-    (folder / "model.tflite").write_bytes(content)
+    (folder / FILES["litert"]).write_bytes(content)
     (folder / "labels.txt").write_text("".join(f"{name}\n" for name in info.class_names), encoding="utf-8")
 
     run = _runner(interpreter(model_content=content, num_threads=cores()))
@@ -77,11 +86,19 @@ def _quantized(converter: Any, calibration: ImageSet, info: ModelInfo) -> bytes:
     return selective.get_nondebug_quantized_model()
 
 
-def calibration_and_scored(images: ImageSet) -> tuple[ImageSet, ImageSet]:
+def calibration_and_scored(images: ImageSet, seen: SeenImages) -> tuple[ImageSet, ImageSet]:
     """Return images to calibrate on, from the training split if there is one, and others to score."""
     split, scored = choose_split(images, None)
     calibration, rng = images.split("train"), np.random.default_rng(0)
+    trained = find_trained(scored, [seen])[0]
+    if trained.all():
+        raise InputError(
+            f"Every image of {images.name} that could score int8 trained the model. Give others."
+        )
     if split == "all" or not len(calibration):
+        calibration = scored.take(trained)
+    scored = unseen_images(scored, trained, "the model", seen.remark(scored.paths))
+    if not len(calibration):
         order, count = rng.permutation(len(scored)), min(CALIBRATION_IMAGES, len(scored) // 2)
         calibration, scored = scored.take(order[:count]), scored.take(order[count:])
     if not len(calibration):

@@ -1,27 +1,25 @@
 """Running a model over any number of images, in constant memory."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
-from kerasrepr.data import ImageSet
+from kerasrepr.data import Images, ImageSet, is_path, list_images
 from kerasrepr.data.parallel import threaded_map
-from kerasrepr.errors import InputError, unknown
-from kerasrepr.files import StrPath
+from kerasrepr.data.pictures import Intake, Picture, is_picture, pixels_of
+from kerasrepr.data.sources.frames import is_frame
+from kerasrepr.data.sources.memory import examples
+from kerasrepr.errors import InputError
+from kerasrepr.inference.batching import BatchRunner
+from kerasrepr.inference.exports import Exported
+from kerasrepr.inference.opening import Model, open_keras, open_model
 from kerasrepr.inference.outputs import as_probabilities, image_info
-from kerasrepr.inference.reading import Picture, Reader, pixels_of
-from kerasrepr.inference.runner import Runner
+from kerasrepr.inference.reading import Reader
 from kerasrepr.inference.views import WHOLE_IMAGE, check_crops, views
-from kerasrepr.models import load_model
-from kerasrepr.models.graph import cut, upright
-from kerasrepr.models.heads import POOLINGS
-from kerasrepr.models.inference import for_inference
-from kerasrepr.models.precision import choose_precision
 
 Views = list[np.ndarray]
 
@@ -33,7 +31,8 @@ class Predictor:
         predictor(["cat.jpg", "dog.jpg"])  # (2, classes), in the order of predictor.class_names
 
     Args:
-        model: A run or study folder, a `.keras` file, `architecture.tag` or a model, which is copied.
+        model: A run or study folder, a `.keras` file, `architecture.tag`, an ONNX or LiteRT export, or a
+            model, which is copied.
         crops: "center", "ten", "dense", "multiscale" or "144". A row is the mean over these views.
         precision: "auto", "float32", "bfloat16" or "float16".
         layer: Give this layer's output, in place of the probabilities.
@@ -46,47 +45,63 @@ class Predictor:
 
     def __init__(
         self,
-        model: StrPath | keras.Model,
+        model: "Model | Exported",
         crops: str = "center",
         precision: str = "auto",
         *,
         layer: str | None = None,
         pooling: str | None = None,
     ) -> None:
-        if pooling not in (None, *POOLINGS):
-            raise unknown("pooling", str(pooling), POOLINGS)
         if pooling and layer is None:
             raise InputError("Pooling reduces a layer's output. Name the layer too.")
         if layer is not None and crops != "center":
             raise InputError("A layer is read from one view of each image. Leave out crops.")
-        network = load_model(model)
+        network = open_model(model) if layer is None else open_keras(model, "Reading a layer")
         self.info, self.crops, self._layer = image_info(network), crops, layer
         check_crops(crops, self.info.rule)
-        if layer is not None:
-            network = upright(cut(network, layer))
-            if pooling and len(network.output.shape) == 4:
-                network = keras.Model(network.input, POOLINGS[pooling]()(network.output))
-        self.precision = choose_precision(self.info.precision if precision == "auto" else precision)
-        self._runner = Runner(_prepared(network, crops, self.precision))
+        self._runner: BatchRunner
+        if isinstance(network, Exported):
+            _check_export(network, crops, precision)
+            self._runner, self.precision = network, network.precision
+        else:
+            from kerasrepr.inference.runner import prepared
+
+            self._runner, self.precision = prepared(network, crops, precision, layer, pooling)
         self.batch_size = self._runner.batch_size(*self.info.rule.crop)
 
     @property
     def class_names(self) -> tuple[str, ...]:
         return self.info.class_names
 
-    def __call__(self, images: ImageSet | Iterable[Picture] | Picture) -> np.ndarray:
-        """Return a row for each of an image set, of files or of uint8 RGB arrays, in their order."""
-        if isinstance(images, ImageSet):
-            batches = [rows for _, rows in self.stream(Reader(images.paths, images.read), "Scoring")]
+    def __call__(self, images: Images) -> np.ndarray:
+        """Return a row for each image, in their order. They are given as to `predict`."""
+        if is_picture(images) and not (is_path(images) and Path(images).is_dir()):
+            intake = Intake("the image")
+            picture = intake.take(images, "The image")
+            intake.check_scale()
+            return self.rows([self.views(pixels_of(picture, self.info.pixel_range))])
+        if isinstance(images, ImageSet) or is_path(images) or is_frame(images):
+            listed = list_images(images)
+            batches = [rows for _, rows in self.stream(Reader(listed.paths, listed.read), "Scoring")]
         else:
-            single = isinstance(images, str | os.PathLike) or getattr(images, "ndim", None) == 3
-            pictures: Any = [images] if single else images
-            pixel_range = self.info.pixel_range
-            views = threaded_map(lambda picture: [self.views(pixels_of(picture, pixel_range))], pictures)
-            batches = [rows for _, (rows,) in run_all([self], enumerate(views))]
+            batches = [rows for _, (rows,) in run_all([self], enumerate(self._views_of_each(images)))]
         if not batches:
             raise InputError("There are no images to run the model on.")
         return np.concatenate(batches)
+
+    def _views_of_each(self, images: Any) -> Iterator[list[Views]]:
+        """Take the images as they come, so that a stream is stored nowhere."""
+        intake = Intake("the images")
+
+        def taken() -> Iterator[tuple[Picture, str]]:
+            for index, (image, _) in enumerate(examples(images)):
+                yield intake.take(image, name := f"Image {index}"), name
+
+        def cut(named: tuple[Picture, str]) -> list[Views]:
+            return [self.views(pixels_of(named[0], self.info.pixel_range, named[1]))]
+
+        yield from threaded_map(cut, taken())
+        intake.check_scale()
 
     def stream(self, reader: Reader, description: str) -> Iterator[tuple[list[int], np.ndarray]]:
         """Yield the indices and rows of the readable images, a batch at a time."""
@@ -125,16 +140,11 @@ class EmbeddingPredictor(Predictor):
         return np.concatenate([super()._answers(probabilities), vectors], axis=1)
 
 
-def _prepared(model: keras.Model, crops: str, precision: str) -> keras.Model:
-    if crops not in WHOLE_IMAGE:
-        return for_inference(model, precision)
-    try:
-        return for_inference(model, precision, any_size=True)
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"--crops {crops} needs a model that can take larger images, and this one has a layer of fixed "
-            "size, such as a DAP head. Use ten or 144."
-        ) from error
+def _check_export(export: Exported, crops: str, precision: str) -> None:
+    if crops in WHOLE_IMAGE:
+        raise InputError(f"An export takes images of one size, which --crops {crops} does not give. Use ten.")
+    if precision not in ("auto", "float32"):
+        raise InputError(f"This export computes in {export.precision}. Leave out --precision.")
 
 
 def run_all(

@@ -8,29 +8,16 @@ import numpy as np
 
 from kerasrepr import progress
 from kerasrepr.data.decode import decode
-from kerasrepr.data.imageset import read_file
 from kerasrepr.data.parallel import threaded_map
+from kerasrepr.data.pictures import Picture as Picture
+from kerasrepr.data.pictures import pixels_of as pixels_of
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
-from kerasrepr.files import StrPath
 from kerasrepr.info import PixelRange
 
 T = TypeVar("T")
 
-Picture = StrPath | np.ndarray
-"""A file, or uint8 RGB pixels."""
-
 log = logging.getLogger(__name__)
-
-
-def pixels_of(picture: Picture, pixel_range: PixelRange | None = None) -> np.ndarray:
-    if not isinstance(picture, np.ndarray):
-        return decode(read_file(str(picture)), str(picture), pixel_range)
-    if picture.dtype != np.uint8 or picture.shape[2:] != (3,):
-        raise InputError(
-            f"An image must be uint8 of shape (height, width, 3), not {picture.dtype} {picture.shape}."
-        )
-    return picture
 
 
 class Reader:

@@ -1,16 +1,20 @@
-"""The one loop that puts views into batches and runs a model on them."""
+"""Running a Keras model."""
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
 from typing import Any
 
 import keras
 import numpy as np
 
+import kerasrepr.tuning  # noqa: F401  # isort: split
+from kerasrepr.errors import InputError, unknown
+from kerasrepr.inference.batching import BatchRunner
+from kerasrepr.inference.views import WHOLE_IMAGE
 from kerasrepr.layers import Orientations
-from kerasrepr.models.graph import has_layer
-from kerasrepr.models.inference import forward
-from kerasrepr.models.precision import gpus
+from kerasrepr.models import model_info
+from kerasrepr.models.graph import cut, has_layer, upright
+from kerasrepr.models.heads import POOLINGS
+from kerasrepr.models.inference import for_inference, forward
+from kerasrepr.models.precision import choose_precision, gpus
 
 
 def batch_size(height: int, width: int) -> int:
@@ -18,11 +22,11 @@ def batch_size(height: int, width: int) -> int:
     return min(max(2**20 // (height * width), 1), 256) * (8 if gpus() else 1)
 
 
-class Runner:
-    """Runs a model as it stands, with the weights that it has at each call, on uint8 views.
+class Runner(BatchRunner):
+    """Runs a model as it stands, with the weights that it has at each call.
 
-    Every output has one row for each view. Where a model turns each view eight ways and does not average
-    them, that row holds all eight, the upright one first.
+    Where a model turns each view eight ways and does not average them, a view's row holds all eight, the
+    upright one first.
     """
 
     def __init__(self, model: keras.Model) -> None:
@@ -32,20 +36,32 @@ class Runner:
     def batch_size(self, height: int, width: int) -> int:
         return max(batch_size(height, width) // self._passes, 1)
 
-    def batches(self, views: Iterable[np.ndarray], size: int | None = None) -> Iterator[Any]:
-        """Yield the model's output or outputs for each batch of consecutive views of one shape."""
-        for shape, alike in groupby(views, key=lambda view: view.shape[:2]):
-            while batch := list(islice(alike, size or self.batch_size(*shape))):
-                yield self._run(np.stack(batch))
-
-    def __call__(self, views: Iterable[np.ndarray]) -> np.ndarray:
-        """Return all the rows of a model that has one output."""
-        return np.concatenate(list(self.batches(views)))
-
-    def _run(self, batch: np.ndarray) -> Any:
+    def run(self, batch: np.ndarray) -> Any:
         def by_view(output: np.ndarray) -> np.ndarray:
             if len(output) == len(batch):
                 return output
             return output.reshape(self._passes, len(batch), *output.shape[1:]).swapaxes(0, 1)
 
         return keras.tree.map_structure(by_view, self._forward(batch))
+
+
+def prepared(
+    model: keras.Model, crops: str, precision: str, layer: str | None, pooling: str | None
+) -> tuple[Runner, str]:
+    """Return the runner of a quick copy of the model, up to any `layer`, and the precision that it has."""
+    if pooling not in (None, *POOLINGS):
+        raise unknown("pooling", str(pooling), POOLINGS)
+    precision = choose_precision(model_info(model).precision if precision == "auto" else precision)
+    if layer is not None:
+        model = upright(cut(model, layer))
+        if pooling and len(model.output.shape) == 4:
+            model = keras.Model(model.input, POOLINGS[pooling]()(model.output))
+    if crops not in WHOLE_IMAGE:
+        return Runner(for_inference(model, precision)), precision
+    try:
+        return Runner(for_inference(model, precision, any_size=True)), precision
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"--crops {crops} needs a model that can take larger images, and this one has a layer of fixed "
+            "size, such as a DAP head. Use ten or 144."
+        ) from error

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from kerasrepr.data.parallel import threaded_map
-from kerasrepr.data.resize import center_view, resize
+from kerasrepr.data.resize import center_view, default_rule, resize
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.info import ModelInfo, ResizeRule
-from kerasrepr.models.architecture import default_rule
 
 CROPS = ("center", "ten", "dense", "multiscale", "144")
 
@@ -72,6 +71,8 @@ def describe(info: ModelInfo, crops: str) -> str:
     rule = info.rule
     size = "{}x{}".format(*rule.crop)
     mirrors = "with mirrors" if info.mirror else "no mirrors"
+    if crops == "center" and rule.squash and (rule.resize, rule.resize) == rule.crop:
+        return f"the whole image at {size}"
     if rule.resize is None:
         shifts = f", in place and in four diagonal shifts, {mirrors}" if crops == "ten" else ""
         return f"the whole image at {size}{shifts}"

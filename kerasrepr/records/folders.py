@@ -4,10 +4,10 @@ import platform
 from collections.abc import Callable
 from pathlib import Path
 
-import keras
-
 from kerasrepr import __version__
 from kerasrepr.errors import InputError
+
+MODEL_FILE = "model.keras"
 
 
 def require_free(folder: Path, is_output: Callable[[str], object]) -> None:
@@ -18,6 +18,8 @@ def require_free(folder: Path, is_output: Callable[[str], object]) -> None:
 
 def versions() -> dict[str, str]:
     """Return what a record says of the software that wrote it."""
+    import keras
+
     return {
         "kerasrepr": __version__,
         "keras": keras.__version__,

@@ -50,6 +50,15 @@ def write_split(folder: Path, rows: Iterable[Row]) -> None:
     write_csv(folder / SPLIT_FILE, _HEADER, rows)
 
 
+def has_own_table(folder: Path) -> bool:
+    """Tell our table from a user's own `split.csv`, which may lie beside a model that they saved."""
+    if not (folder / SPLIT_FILE).is_file():
+        return False
+    with (folder / SPLIT_FILE).open("rb") as file:
+        header = file.readline(1000)
+    return b"digest" in header or any((folder / name).is_file() for name in ("run.json", "results.json"))
+
+
 def read_split(folder: Path) -> SplitTable | None:
     """Return a folder's table, if it has one."""
     if not (folder / SPLIT_FILE).is_file():

@@ -8,7 +8,7 @@ from keras import layers
 from kerasrepr.data import load_images
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation import features
-from kerasrepr.inference import predictor
+from kerasrepr.inference import runner
 from kerasrepr.layers import MeanOverOrientations, MomentPooling, Orientations
 from kerasrepr.models import as_classifier, update_info
 
@@ -38,7 +38,7 @@ def test_an_unknown_layer_is_answered_with_the_real_ones(model, colours):
 
 
 def test_a_model_that_was_scored_in_float32_is_read_in_it(by_colour, colours, monkeypatch):
-    monkeypatch.setattr(predictor, "choose_precision", lambda name: name.replace("auto", "bfloat16"))
+    monkeypatch.setattr(runner, "choose_precision", lambda name: name.replace("auto", "bfloat16"))
     model = by_colour()
     exact = features(model, colours, "mean", precision="float32").values
     assert not np.array_equal(features(model, colours, "mean").values, exact)

@@ -24,6 +24,7 @@ from kerasrepr.evaluation import predict
 from kerasrepr.export import export_model, litert, savedmodel, warmup
 from kerasrepr.layers import AuxiliaryHeads, Classifier, DynamicAttentionPooling, LocalResponseNormalization
 from kerasrepr.models import as_classifier, update_info
+from kerasrepr.records.seen import SeenImages
 
 SESSION_LOADER = """
 import json, sys
@@ -172,7 +173,7 @@ def test_litert_reports_int8_on_images_that_did_not_calibrate_it(colours, tmp_pa
     cost = export_model(model, tmp_path, format="litert", data=colours).record["quantization"]
 
     assert (cost["float32"]["top1"], cost["int8"]["top1"], cost["int8"]["images"]) == (1, 1, 36)
-    calibration, scored = litert.calibration_and_scored(load_images(colours))
+    calibration, scored = litert.calibration_and_scored(load_images(colours), SeenImages())
     assert set(calibration.paths).isdisjoint(scored.paths)
     assert (tmp_path / "2" / "labels.txt").read_text().split() == ["red", "green", "blue"]
     with pytest.raises(InputError, match="holds litert"):

@@ -82,7 +82,7 @@ def test_one_predictor_answers_alike_for_a_set_files_and_arrays(images, by_colou
         np.testing.assert_allclose(predictor(given), expected, atol=1e-6)
     for one in (images.paths[4], arrays[4]):
         np.testing.assert_allclose(predictor(one), expected[4:5], atol=1e-6)
-    with pytest.raises(InputError, match="must be uint8"):
+    with pytest.raises(InputError, match="Multiply them by 255"):
         predictor([arrays[0] / 255])
     with pytest.raises(InputError, match="no images"):
         predictor([])

@@ -34,11 +34,15 @@ _BIT = re.compile(r"([01])([.,]0*)?(e[+-]?0+)?", re.IGNORECASE)
 _TRUTH = {"true": "1", "false": "0"}
 
 
-def find_table(sheet: Spreadsheet, asked: Mapping[str, str]) -> Table | None:
-    """Return the table under a header with a path and a label column or, failing that, with either."""
+def check_roles(asked: Mapping[str, str]) -> None:
     for role in asked:
         if role not in SPELLINGS:
             raise unknown("column role", role, SPELLINGS)
+
+
+def find_table(sheet: Spreadsheet, asked: Mapping[str, str]) -> Table | None:
+    """Return the table under a header with a path and a label column or, failing that, with either."""
+    check_roles(asked)
 
     def has(role: str, keys: list[str]) -> bool:
         usual = [name for names in SPELLINGS[role] for name in names]

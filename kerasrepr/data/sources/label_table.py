@@ -15,7 +15,7 @@ from kerasrepr.data.sources import folders, ilsvrc
 from kerasrepr.data.sources.columns import SURE_IDS, Columns, find_table
 from kerasrepr.data.sources.locate import Locator
 from kerasrepr.data.sources.names import split_in
-from kerasrepr.data.spreadsheet import Row, Spreadsheet, key
+from kerasrepr.data.spreadsheet import Row, Spreadsheet, Table, key
 from kerasrepr.data.wording import count, some
 from kerasrepr.errors import InputError
 
@@ -41,6 +41,15 @@ class TableOptions:
 def load(name: str, tables: Mapping[Path, str], options: TableOptions) -> ImageSet:
     """Read one table, or several as one set. Each comes with the split of its rows, or ""."""
     parts = [_read(path, split, options) for path, split in tables.items()]
+    return _as_images(name, parts, options, tuple(map(str, tables)))
+
+
+def load_cells(table: Table, name: Path, options: TableOptions, locate: bool) -> ImageSet:
+    """Read a table that is no file. Unless `locate`, its paths are keys, which are taken as they are."""
+    return _as_images(str(name), [_settled(table, name, "", options, locate)], options, (str(name),))
+
+
+def _as_images(name: str, parts: list[Columns], options: TableOptions, tables: tuple[str, ...]) -> ImageSet:
     roles = _stacked([part.roles for part in parts], parts)
     paths = roles["path"]
     if repeats := len(paths) - len(set(paths)):
@@ -59,7 +68,7 @@ def load(name: str, tables: Mapping[Path, str], options: TableOptions) -> ImageS
         groups=grouped,
         masks=texts(roles["mask"]) if any(roles["mask"]) else None,
         columns={column: texts(cells) for column, cells in others.items()},
-        tables=tuple(map(str, tables)),
+        tables=tables,
     )
 
 
@@ -92,10 +101,17 @@ def _stacked(columns: list[dict[str, list[str]]], parts: list[Columns]) -> dict[
 
 
 def _read(path: Path, split: str, options: TableOptions) -> Columns:
-    """Return a table's columns, with files for its paths and masks, and one spelling for its splits."""
     sheet = Spreadsheet(path)
-    table = find_table(sheet, options.columns)
-    found = Columns(table or (["path", "label"], _listed(sheet)), path, options.columns, options.labelled)
+    if table := find_table(sheet, options.columns):
+        return _settled(table, path, split, options)
+    found = _settled((["path", "label"], _listed(sheet)), path, split, options)
+    found.roles["label"] = ilsvrc.named(found.roles["path"], found.roles["label"], path)
+    return found
+
+
+def _settled(table: Table, path: Path, split: str, options: TableOptions, locate: bool = True) -> Columns:
+    """Return a table's columns, with files for its paths and masks, and one spelling for its splits."""
+    found = Columns(table, path, options.columns, options.labelled)
     roles, rows = found.roles, len(found.lines)
     cells = found.require("path")
     labels = found.labels(options.positive) if options.labelled else ["0"] * rows
@@ -106,12 +122,13 @@ def _read(path: Path, split: str, options: TableOptions) -> Columns:
     splits = roles.get("split") or [split_in(path.stem)] * rows
     locator = Locator(path, found.lines, splits, options.image_folder)
     # Beside a column of file names, an ID may only count the rows.
-    roles["path"] = locator.images(cells, numbers=not _name_files(found.others.values()))
+    if locate:
+        roles["path"] = locator.images(cells, numbers=not _name_files(found.others.values()))
     if any(roles.get("mask", ())):
         roles["mask"] = locator.masks(roles["mask"], roles["path"])
     else:
         roles["mask"] = locator.masks_beside(roles["path"])
-    roles["label"] = labels if table else ilsvrc.named(roles["path"], labels, path)
+    roles["label"] = labels
     return found
 
 

@@ -33,7 +33,10 @@ def load(path: Path) -> ImageSet:
     for split in ("", "train", "val", "test"):
         if (split, "labels") not in arrays or (split, "images") not in arrays:
             continue
-        images, labels = _checked(arrays[split, "images"], path), _names(arrays[split, "labels"], path)
+        images, labels = (
+            _checked(arrays[split, "images"], path),
+            label_names(arrays[split, "labels"], str(path)),
+        )
         if len(images) != len(labels):
             raise InputError(
                 f"{path} has {len(images):,} {split} images and {len(labels):,} labels for them."
@@ -95,7 +98,7 @@ def _checked(images: np.ndarray, path: Path) -> np.ndarray:
     return images.astype(np.float32, copy=False)
 
 
-def _names(labels: np.ndarray, path: Path) -> list[str]:
+def label_names(labels: np.ndarray, source: str) -> list[str]:
     """Return each image's class or, from a column of 0 and 1 for each finding, a list such as "2|5"."""
     if labels.ndim == 2 and labels.shape[1] > 1 and np.isin(labels, (0, 1)).all():
         return ["|".join(map(str, np.flatnonzero(row))) or "none" for row in labels]
@@ -103,7 +106,8 @@ def _names(labels: np.ndarray, path: Path) -> list[str]:
         labels = labels.astype(np.int64)
     if labels.dtype.kind not in "buiUS" or labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):
         raise InputError(
-            f"{path} holds {labels.dtype} labels of shape {labels.shape}. Give one whole number or name each."
+            f"{source} holds {labels.dtype} labels of shape {labels.shape}. "
+            "Give one whole number or name each."
         )
     return list(labels.astype(str).ravel().tolist())
 

@@ -111,7 +111,7 @@ def _channels_last(array: np.ndarray, name: str) -> np.ndarray:
             f"{name} is {array.dtype} of shape {array.shape}. An image is numbers of shape (height, width), "
             "or (height, width, channels) with 1, 3 or 4 channels."
         )
-    check_size(*array.shape[:2], name)
+    check_size(array.shape[0], array.shape[1], name)
     return array[..., 0] if array.shape[2:] == (1,) else array
 
 

@@ -19,7 +19,14 @@ from kerasrepr.errors import InputError, unknown
 from kerasrepr.evaluation.classes import model_labels
 from kerasrepr.evaluation.ensemble import Ensemble
 from kerasrepr.evaluation.opening import open_classifier
-from kerasrepr.evaluation.results import ENSEMBLE, OWN_FILE, Evaluation, SupportUsed, write_results
+from kerasrepr.evaluation.results import (
+    ENSEMBLE,
+    MOST_DETAILED,
+    OWN_FILE,
+    Evaluation,
+    SupportUsed,
+    write_results,
+)
 from kerasrepr.evaluation.retrieval import SHOTS, WAYS, score_embeddings
 from kerasrepr.evaluation.unseen import find_trained, trained_by, unseen_images
 from kerasrepr.files import StrPath, claim
@@ -31,6 +38,7 @@ from kerasrepr.inference.reading import Reader
 from kerasrepr.info import ModelInfo
 from kerasrepr.records.folders import require_free
 from kerasrepr.scoring import paired_difference, rank
+from kerasrepr.scoring.grades import find_order
 
 if TYPE_CHECKING:
     import keras
@@ -56,6 +64,7 @@ def evaluate(  # type: ignore[misc]
     support: Data | None = None,
     ways: int = WAYS,
     shots: int | None = None,
+    grades: Sequence[str] = (),
 ) -> Evaluation | list[Evaluation]:
     """Score a model, or each of a list, decoding every image once.
 
@@ -79,6 +88,7 @@ def evaluate(  # type: ignore[misc]
         ways: The classes in a few-shot episode.
         shots: The examples of each class in an episode; by default both 1 and 5. Without `support`, also
             draw this many of each class from `data` as the support.
+        grades: The classes from the lowest grade up, or "none". By default their names must show an order.
 
     Returns:
         An `Evaluation`, or for a list of models a list of them.
@@ -103,7 +113,7 @@ def evaluate(  # type: ignore[misc]
             require_free(Path(out), OWN_FILE.fullmatch)
         include_trained |= split == "train"
         results = _evaluate(
-            given, images, split, crops, ensemble, precision, skip_unreadable, include_trained, few
+            given, images, split, crops, ensemble, precision, skip_unreadable, include_trained, few, grades
         )
         if out is not None:
             write_results(results, Path(out))
@@ -131,7 +141,7 @@ class _FewShot:
 
 
 class _Tally:
-    """Keeps five classes per image, so that memory does not grow with images times classes."""
+    """Of many classes it keeps five per image, so that memory does not grow with images times classes."""
 
     def __init__(self, name: str, info: ModelInfo, images: ImageSet, dimensions: int = 0) -> None:
         self.name, self.info = name, info
@@ -139,6 +149,8 @@ class _Tally:
         self.ranked = np.zeros((len(images), min(5, len(info.class_names))), np.int32)
         self.confidences = np.zeros(self.ranked.shape, np.float32)
         self.label_probabilities = np.zeros(len(images), np.float32)
+        kept = len(info.class_names) if len(info.class_names) <= MOST_DETAILED else 0
+        self.probabilities = np.zeros((len(images), kept), np.float32)
         self.trained_on = np.zeros(len(images), bool)
         self.embeddings = np.zeros((len(images), dimensions), np.float32)
 
@@ -148,10 +160,11 @@ class _Tally:
         self.ranked[rows] = ranked = rank(probabilities, self.info.threshold)
         self.confidences[rows] = np.take_along_axis(probabilities, ranked, axis=1)
         self.label_probabilities[rows] = probabilities[np.arange(len(rows)), self.labels[rows]]
+        self.probabilities[rows] = probabilities[:, : self.probabilities.shape[1]]
         return probabilities
 
     def columns(self, rows: np.ndarray) -> dict[str, Any]:
-        kept = ("labels", "ranked", "confidences", "label_probabilities", "trained_on")
+        kept = ("labels", "ranked", "confidences", "label_probabilities", "probabilities", "trained_on")
         return {name: getattr(self, name)[rows] for name in kept}
 
 
@@ -180,21 +193,26 @@ def _evaluate(
     skip_unreadable: bool,
     include_trained: bool,
     few: _FewShot,
+    grades: Sequence[str],
 ) -> list[Evaluation]:
     members, predictors, training_sets = [], [], []
     for source in models:
         model = open_classifier(source, few.support)
         name, info = name_of(source), classifier_info(model)
         model_labels(images, info, name if few.support is None else "The support")  # before the slow work
+        find_order(info.class_names, grades)
         predictor, dimensions = _predictor(model, crops, precision)
         members.append((name, info, dimensions))
         predictors.append(predictor)
         training_sets.append(trained_by(model if isinstance(model, Exported) else source, info))
     images = replace(images, pixel_range=predictors[0].info.pixel_range)
+    listed = len(images)
     if not include_trained:
         whose = members[0][0] if len(members) == 1 else "one of the models"
         remark = reduce(or_, training_sets).remark(images.paths)
-        images = unseen_images(images, find_trained(images, training_sets).any(axis=0), whose, remark)
+        images = unseen_images(
+            images, np.array(find_trained(images, training_sets).any(axis=0)), whose, remark
+        )
     total, embeds = len(images), any(dimensions for _, _, dimensions in members)
     clusters = np.arange(total)
     if embeds:
@@ -209,7 +227,9 @@ def _evaluate(
         tallies.append(_Tally(ENSEMBLE, mean.info, images))
     if include_trained:
         trained = find_trained(images, training_sets)
-        for tally, own in zip(tallies, [*trained, trained.any(axis=0)], strict=False):  # last, the ensemble
+        for tally, own in zip(
+            tallies, [*trained, np.array(trained.any(axis=0))], strict=False
+        ):  # last, the ensemble
             tally.trained_on = own
 
     def prepare(index: int, data: bytes, image: np.ndarray) -> tuple[int, list[Views]]:
@@ -230,6 +250,7 @@ def _evaluate(
 
     def finish(tally: _Tally) -> Evaluation:
         own: dict[str, Any] = tally.columns(read) | {"unreadable": skipped, "support": used}
+        own |= {"left_out": listed - total, "grades": grades}
         if tally.embeddings.size:
             vectors = tally.embeddings[read]
             own["embedding"] = score_embeddings(vectors, own["labels"], clusters[read], few.ways, few.shots)

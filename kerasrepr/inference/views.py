@@ -73,7 +73,7 @@ def describe(info: ModelInfo, crops: str) -> str:
     mirrors = "with mirrors" if info.mirror else "no mirrors"
     if crops == "center" and rule.squash and (rule.resize, rule.resize) == rule.crop:
         return f"the whole image at {size}"
-    if rule.resize is None:
+    if rule.resize is None or (crops == "ten" and _is_shifted(rule)):
         shifts = f", in place and in four diagonal shifts, {mirrors}" if crops == "ten" else ""
         return f"the whole image at {size}{shifts}"
     what, sides = {
@@ -90,6 +90,11 @@ def _ten_crop_side(rule: ResizeRule) -> int:
     return max(rule.resize or 0, default_rule(*rule.crop).resize or 0)
 
 
+def _is_shifted(rule: ResizeRule) -> bool:
+    """Return whether a model takes small images whole, which leaves no margin to cut five crops from."""
+    return rule.resize is None or (rule.squash and _ten_crop_side(rule) == min(rule.crop))
+
+
 def _sides(rule: ResizeRule, published: tuple[int, ...]) -> list[int]:
     base = default_rule(*rule.crop).resize or rule.crop[0] * 256 / 224
     return [round(side * base / 256) for side in published]
@@ -103,7 +108,7 @@ def _resized(image: np.ndarray, rule: ResizeRule, side: int) -> np.ndarray:
 
 
 def _ten_crop_canvas(image: np.ndarray, rule: ResizeRule) -> np.ndarray:
-    if rule.resize is not None:
+    if not _is_shifted(rule):
         return _resized(image, rule, _ten_crop_side(rule))
     # A small-image model is trained on shifts of up to an eighth, over a reflected border.
     return np.pad(center_view(image, rule), [(side // 8,) * 2 for side in rule.crop] + [(0, 0)], "reflect")

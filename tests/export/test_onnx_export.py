@@ -59,7 +59,7 @@ def like_a_study():
 
 
 def transformer():
-    model = ViT(input_shape=(8, 8, 3), classes=3, patch=4, width=16, depth=1, heads=2, grid=3)
+    model = ViT(input_shape=(8, 8, 3), classes=3, patch=4, width=16, depth=4, heads=2, grid=3)
     rng = np.random.default_rng(0)
     model.set_weights([each + rng.normal(0, 0.2, each.shape) for each in model.get_weights()])
     update_info(model, class_names=("a", "b", "c"))

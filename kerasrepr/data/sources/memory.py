@@ -117,9 +117,9 @@ def examples(source: Any) -> Iterator[tuple[Any, Any]]:
                 yield _path_or_file(image), label
     elif isinstance(source, Mapping) or not (isinstance(source, Iterable) or hasattr(source, "__getitem__")):
         raise InputError(f"Cannot read images from the type {type(source).__name__}. Give {FORMS}.")
-    elif getattr(source, "ndim", 0) == 3 and source.shape[0] == 3:  # type: ignore[attr-defined]
+    elif getattr(source, "ndim", 0) == 3 and source.shape[0] == 3:
         raise InputError(
-            f"An array of shape {tuple(source.shape)} may be one colour image or three grey ones. "  # type: ignore[attr-defined]
+            f"An array of shape {tuple(source.shape)} may be one colour image or three grey ones. "
             "Pass [array] for one, or list(array) for three."
         )
     elif hasattr(source, "__array__"):

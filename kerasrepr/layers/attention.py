@@ -105,9 +105,10 @@ class DynamicAttentionPooling(MultiHead):
     def call(self, features: Tensor, training: bool = False) -> Tensor:
         if training and not self.exposed():
             raise InputError(
-                "Training the fused score of DynamicAttentionPooling is worse than average pooling. Use "
-                "kerasrepr.layers.Classifier(inputs, outputs) in place of keras.Model, so that `fit` routes "
-                "the loss. In a loop of your own, call the model inside `kerasrepr.layers.every_head()`."
+                "Training the fused score of DynamicAttentionPooling is worse than average pooling. Compile "
+                "and fit kerasrepr.layers.Classifier(model.inputs, model.outputs) in place of the outermost "
+                "model, so that the loss is routed. In a loop of your own, call the model inside "
+                "`kerasrepr.layers.every_head()`."
             )
         votes = self.votes(features)
         fused = self.fuse(votes)

@@ -34,6 +34,10 @@ class ImageInput(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.info = info
+        self.scale_by(mean, std, bgr)
+
+    def scale_by(self, mean: Sequence[float], std: Sequence[float], bgr: bool = False) -> None:
+        """Set the normalisation, before the model has run."""
         self.mean = np.array(mean, "float32")
         self.std = np.array(std, "float32")
         self.bgr = bgr

@@ -81,6 +81,7 @@ class Classifier(keras.Model):
     """
 
     def __init__(self, inputs: Tensor, outputs: Tensor, name: str | None = None, **kwargs: Any) -> None:
+        inputs, outputs = (x[0] if isinstance(x, list) and len(x) == 1 else x for x in (inputs, outputs))
         super().__init__(inputs=inputs, outputs=outputs, name=name, **kwargs)
         if not isinstance(self._head(), MultiHead):
             raise ValueError("A Classifier must end in DynamicAttentionPooling or AuxiliaryHeads.")

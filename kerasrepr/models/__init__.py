@@ -2,9 +2,11 @@
 
 from kerasrepr.layers import Classifier
 from kerasrepr.models.alexnet import AlexNet, AlexNetTV, CaffeNet
+from kerasrepr.models.anatomy import classifier_layer, depths, head_layers, is_trained
 from kerasrepr.models.architecture import Architecture
+from kerasrepr.models.backbone import as_backbone
 from kerasrepr.models.describe import as_classifier, model_info, update_info
-from kerasrepr.models.finetune import build_from
+from kerasrepr.models.finetune import build_from, with_new_head
 from kerasrepr.models.googlenet import GoogLeNet, GoogLeNetNaive, inception_module
 from kerasrepr.models.lenet import LeNet5
 from kerasrepr.models.loading import load_model
@@ -70,15 +72,21 @@ __all__ = [
     "ResNet110",
     "ResNet152",
     "ViT",
+    "as_backbone",
     "as_classifier",
     "build_from",
     "class_token",
+    "classifier_layer",
+    "depths",
     "get_architecture",
+    "head_layers",
     "inception_module",
+    "is_trained",
     "load_model",
     "mlpconv",
     "model_info",
     "residual_block",
     "stages",
     "update_info",
+    "with_new_head",
 ]

@@ -11,12 +11,12 @@ import keras
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.files import StrPath
 from kerasrepr.info import ModelInfo, ResizeRule
-from kerasrepr.layers import Classifier, ImageInput
+from kerasrepr.layers import ImageInput
 from kerasrepr.layers.base import Tensor
-from kerasrepr.layers.multihead import MultiHead
 from kerasrepr.listing import LISTINGS
 from kerasrepr.models import graph
 from kerasrepr.models.contract import CONTRACTS, Contract
+from kerasrepr.models.graph import assemble as assemble
 from kerasrepr.models.heads import HEADS, POOLINGS, classify, pooled_head
 from kerasrepr.models.pretrained import Pretrained, open_weights
 from kerasrepr.weights.catalogue import Normalization
@@ -152,6 +152,7 @@ class Architecture:
         info = _info(self.name, height, width, source, include_top)
         info = replace(info, logits=classifier_activation in (None, "linear"), options=tuple(chosen.items()))
         head = chosen.pop("head")
+        chosen.pop("stages", None)  # those that `as_backbone` was given
         plan = Plan(
             small=chosen.pop("small"),
             own_top=include_top and head == "own",
@@ -267,12 +268,6 @@ def default_rule(height: int, width: int) -> ResizeRule:
     if min(height, width) < SMALL_BELOW or height != width:
         return ResizeRule((height, width))
     return ResizeRule((height, width), resize=256 if height == 227 else round(height * 256 / 224))
-
-
-def assemble(inputs: Tensor, outputs: Tensor, name: str) -> keras.Model:
-    """Return a plain `keras.Model`, or a `Classifier` where the last layer has several heads."""
-    model = keras.Model(inputs, outputs, name=name)
-    return Classifier(inputs, outputs, name=name) if isinstance(model.layers[-1], MultiHead) else model
 
 
 def _unique(name: str) -> str:

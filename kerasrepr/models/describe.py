@@ -10,7 +10,9 @@ from keras import ops
 from kerasrepr.errors import InputError
 from kerasrepr.info import ModelInfo, ResizeRule
 from kerasrepr.layers import ImageInput
+from kerasrepr.layers.base import Tensor
 from kerasrepr.layers.multihead import all_layers
+from kerasrepr.models.graph import assemble
 
 
 def image_input(model: keras.Model) -> ImageInput:
@@ -75,12 +77,17 @@ def as_classifier(
     if others:
         raise InputError(f"The model has {len(others) + 1} outputs. Make a keras.Model with only one.")
     if output.shape[1:] == (1,) and len(names) == 2:
-        output = ops.concatenate([0 * output if logits else 1 - output, output], axis=-1)
+        output = both_classes(output, logits)
     if output.shape[1:] != (len(names),):
         raise InputError(
             f"The model's output has the shape {output.shape[1:]}, for {len(names)} class names."
         )
-    return keras.Model(images, output)
+    return assemble(images, output)
+
+
+def both_classes(second: Tensor, logits: bool) -> Tensor:
+    """Turn the one output of a sigmoid classifier into one for each class."""
+    return ops.concatenate([0 * second if logits else 1 - second, second], axis=-1)
 
 
 def _names(class_names: Sequence[str]) -> tuple[str, ...]:

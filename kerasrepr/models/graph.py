@@ -8,9 +8,9 @@ from typing import Any
 import keras
 
 from kerasrepr.errors import unknown
-from kerasrepr.layers import MeanOverOrientations, Orientations
+from kerasrepr.layers import Classifier, MeanOverOrientations, Orientations
 from kerasrepr.layers.base import Shape, Tensor
-from kerasrepr.layers.multihead import all_layers
+from kerasrepr.layers.multihead import MultiHead, all_layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,15 @@ def _call(node: Any) -> Call:
 def calls(model: keras.Model) -> list[Call]:
     """Return the calls that make up a functional or Sequential model, each after its inputs."""
     return list(map(_call, _nodes(model)))
+
+
+def first_layer(model: keras.Model) -> Any:
+    """Return the layer that a model's input meets first, inside any nested model."""
+    if isinstance(model, keras.Sequential):
+        layer = next(iter(model.layers), None)
+    else:
+        layer = next((call.layer for call in calls(model)), None) if is_graph(model) else None
+    return first_layer(layer) if isinstance(layer, keras.Model) else layer
 
 
 def makers(model: keras.Model) -> dict[int, Call]:
@@ -83,6 +92,14 @@ def rebuilt(model: keras.Model, step: Step, shapes: Sequence[Shape] | None = Non
         return keras.Model(inputs[0], outputs[0], name=model.name)
     pack = keras.tree.pack_sequence_as
     return keras.Model(pack(model.input, inputs), pack(model.output, outputs), name=model.name)
+
+
+def assemble(inputs: Tensor, outputs: Tensor, name: str | None = None) -> keras.Model:
+    """Return a plain `keras.Model`, or a `Classifier` where the last layer has several heads."""
+    model = keras.Model(inputs, outputs, name=name)
+    return (
+        Classifier(inputs, outputs, name=name) if isinstance([*all_layers(model)][-1], MultiHead) else model
+    )
 
 
 def cut(model: keras.Model, name: str) -> keras.Model:

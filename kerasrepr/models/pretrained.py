@@ -156,18 +156,23 @@ def _imported(path: Path, entry: Published, name: str) -> Pretrained:
 
 def _saved(path: Path, architecture: str) -> Pretrained:
     model = read_saved(path)
+    if (held := image_input(model).info.architecture) != architecture:
+        raise InputError(f"{path} holds {held or 'another network'}, not {architecture}.")
+    return from_model(model, str(path))
+
+
+def from_model(model: keras.Model, name: str) -> Pretrained:
+    """Return the weights of a model that one of the builders made."""
     first = image_input(model)
-    if first.info.architecture != architecture:
-        raise InputError(f"{path} holds {first.info.architecture or 'another network'}, not {architecture}.")
     layers = [layer for layer in all_layers(model) if not isinstance(layer, Perturbation)]
     if len(layers) < len(list(all_layers(model))):
-        logger.warning("Taking the weights of %s without its perturbation, which load_model keeps.", path)
+        logger.warning("Taking the weights of %s without its perturbation, which load_model keeps.", name)
     tensors = {
         (layer.name, variable.name): Stored(f"{layer.name}/{variable.name}", variable.numpy())
         for layer in layers
         for variable in layer.weights
     }
     normalization = Normalization(tuple(first.mean), tuple(first.std), first.bgr)
-    classifies = any(CONTRACTS[architecture].classifies(layer) for layer, _ in tensors)
+    classifies = any(CONTRACTS[first.info.architecture].classifies(layer) for layer, _ in tensors)
     classes = model.outputs[0].shape[-1] if classifies else None
-    return Pretrained(str(path), first.info, normalization, tensors, classes, model.inputs[0].shape[-1])
+    return Pretrained(name, first.info, normalization, tensors, classes, model.inputs[0].shape[-1])

@@ -24,11 +24,15 @@ def get_architecture(name: str) -> Architecture:
 
 def stages(model: keras.Model) -> tuple[str, ...]:
     """Return the names of the layers whose features are worth transferring, earliest first."""
-    architecture = ARCHITECTURES.get(model_info(model).architecture)
-    present = {layer.name for layer in all_layers(model)}
-    if architecture is None or present.isdisjoint(architecture.stages):
-        raise InputError(f"The stages of {model.name!r} are unknown: it is not one of `kerasrepr models`.")
-    return tuple(name for name in architecture.stages if name in present)
+    info, present = model_info(model), {layer.name for layer in all_layers(model)}
+    architecture = ARCHITECTURES.get(info.architecture)
+    names = dict(info.options).get("stages", architecture.stages if architecture else ())
+    if present.isdisjoint(names):
+        raise InputError(
+            f"The stages of {model.name!r} are unknown. Pass it through kerasrepr.models.as_backbone, "
+            "which finds them or takes their names."
+        )
+    return tuple(name for name in names if name in present)
 
 
 def class_token(model: keras.Model) -> str | None:

@@ -23,9 +23,9 @@ _COLUMNS = {
 @click.option("--out", type=click.Path(file_okay=False), help="The study folder. By default studies/NAME.")
 @click.option(
     "--backbone",
-    metavar="MODEL",
+    metavar="A,B",
     type=click.Path(),
-    help="The pretrained network. By default resnet18.a1_in1k.",
+    help="The pretrained networks to blend. By default dinov2_small.lvd142m,resnet18.a1_in1k.",
 )
 @click.option("--methods", metavar="A,B", multiple=True, help="Names, or layers, quick (the default) or all.")
 @click.option("--folds", type=click.IntRange(2), help="By default 5.")
@@ -40,7 +40,9 @@ _COLUMNS = {
     help="Chooses the segmentation and hand-crafted features. By default general, and skin for PH2.",
 )
 @click.option(
-    "--turns/--no-turns", default=None, help="Try averaging over flips and turns. Off is 8x quicker."
+    "--turns/--no-turns",
+    default=None,
+    help="Try averaging over flips and turns, at 8x the time. By default, only with a single CNN.",
 )
 @click.option("--grouping/--no-grouping", default=True, help="Keep copies and groups in one fold. On.")
 @click.option("--specificity", type=float, default=0.9, show_default=True, help="Report sensitivity at this.")

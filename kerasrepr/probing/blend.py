@@ -17,18 +17,21 @@ QUIET = 0.01
 class LayerBlend(BalancedClassifier):
     """Blends ridge classifiers of several layers. Every choice rests on leave-one-group-out scores.
 
-    Half of the answer comes from one model of all layers, which needs no choice and so varies little.
-    The other half comes from one model per layer, weighted by non-negative least squares, which follows
-    the data to the layers that suit it.
+    Half of the answer comes from one model of all a backbone's layers, which varies little. The other half
+    comes from one model per layer, which follows the data to the layers that suit it. Within each half,
+    the models are weighted by non-negative least squares.
 
     Args:
         widths: How many consecutive columns each layer has. By default all are one layer.
         poolings: X holds this many alternative poolings side by side, each of `sum(widths)` columns.
             The one with the least error is used.
+        backbones: How many consecutive layers each backbone has. By default all are of one.
 
     Attributes:
         pooling_: The index of the pooling that was chosen.
         shares_: Each layer's share of the per-layer half.
+        backbone_shares_: Each backbone's share of the other half.
+        held_out_: The balanced logits of each training sample, from ridges fitted without its group.
         coef_, intercept_: The balanced logits are `X @ coef_.T + intercept_`.
 
     Example:
@@ -37,30 +40,42 @@ class LayerBlend(BalancedClassifier):
         0
     """
 
-    def __init__(self, widths: Sequence[int] | None = None, poolings: int = 1) -> None:
+    def __init__(
+        self, widths: Sequence[int] | None = None, poolings: int = 1, backbones: Sequence[int] | None = None
+    ) -> None:
         self.widths = widths
         self.poolings = poolings
+        self.backbones = backbones
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> None:
         if groups.max() == 0:
             raise InputError("All samples are in one group, so none can be left out for tuning.")
         poolings = np.split(X, self.poolings, axis=1)
         scales = [np.concatenate([_scale(x) for x in split_columns(one, self.widths)]) for one in poolings]
-        joint = [fit_ridge(x * scale, labels, groups) for x, scale in zip(poolings, scales, strict=True)]
-        self.pooling_ = chosen = int(np.argmin([ridge.error for ridge in joint]))
 
-        layers = split_columns(poolings[chosen] * scales[chosen], self.widths)
-        single = [fit_ridge(layer, labels, groups) for layer in layers]
-        self.shares_ = _stack(single, labels)
-        pairs = list(zip(self.shares_, single, strict=True))
-        held_out = joint[chosen].held_out + sum(share * ridge.held_out for share, ridge in pairs)
-        intercept = joint[chosen].intercept + sum(share * ridge.intercept for share, ridge in pairs)
-        coef = joint[chosen].coef + np.vstack([share * ridge.coef for share, ridge in pairs])
+        def ridges(pooling: int, widths: Sequence[int] | None) -> list[Ridge]:
+            parts = split_columns(poolings[pooling] * scales[pooling], widths)
+            return [fit_ridge(part, labels, groups) for part in parts]
+
+        joints = [ridges(pooling, self._backbone_widths()) for pooling in range(self.poolings)]
+        self.pooling_ = chosen = int(np.argmin([sum(ridge.error for ridge in each) for each in joints]))
+        joint, single = joints[chosen], ridges(chosen, self.widths)
+        self.backbone_shares_, self.shares_ = _stack(joint, labels), _stack(single, labels)
+        halves = zip(_mixed(joint, self.backbone_shares_), _mixed(single, self.shares_), strict=True)
+        coef, intercept, held_out = (first + second for first, second in halves)
 
         slope, offsets = calibrate(held_out, labels)
         self.coef_ = np.zeros((len(offsets), X.shape[1]))
         np.split(self.coef_, self.poolings, axis=1)[chosen][:] = slope * scales[chosen] * coef.T
         self.intercept_ = slope * intercept + offsets
+        self.held_out_ = slope * held_out + offsets
+
+    def _backbone_widths(self) -> list[int] | None:
+        if self.backbones is None:
+            return None
+        if self.widths is None or sum(self.backbones) != len(self.widths):
+            raise InputError(f"The backbones have {sum(self.backbones)} layers, so give as many widths.")
+        return [part.sum() for part in np.split(np.array(self.widths), np.cumsum(self.backbones)[:-1])]
 
     def _logits(self, X: np.ndarray) -> np.ndarray:
         return X @ self.coef_.T + self.intercept_
@@ -69,7 +84,16 @@ class LayerBlend(BalancedClassifier):
 def _scale(layer: np.ndarray) -> np.ndarray:
     """Return the factors that standardise a layer's features, and give every layer the same total."""
     variance = layer.var(axis=0, dtype=np.float64)
-    return 1 / np.sqrt((variance + QUIET * variance.mean() + 1e-12) * layer.shape[1])
+    return (((variance + QUIET * variance.mean() + 1e-12) * layer.shape[1]) ** -0.5).astype(layer.dtype)
+
+
+def _mixed(ridges: list[Ridge], shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the coefficients, intercept and held-out scores of a weighted sum of ridges side by side."""
+    return (
+        np.vstack([share * ridge.coef for share, ridge in zip(shares, ridges, strict=True)]),
+        shares @ [ridge.intercept for ridge in ridges],
+        np.tensordot(shares, [ridge.held_out for ridge in ridges], 1),
+    )
 
 
 def _stack(ridges: list[Ridge], labels: np.ndarray) -> np.ndarray:

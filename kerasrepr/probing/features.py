@@ -1,6 +1,7 @@
 """Transferred features: every layer from one pass through the network, cached by content."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,46 +18,65 @@ from kerasrepr.files import StrPath
 from kerasrepr.inference import Runner
 from kerasrepr.inference.reading import Picture, pixels_of
 from kerasrepr.inference.views import center_views, whole_image
-from kerasrepr.info import PixelRange
+from kerasrepr.info import PixelRange, ResizeRule
 from kerasrepr.models import load_model, model_info, stages
 from kerasrepr.models.describe import image_input
 from kerasrepr.models.inference import for_inference
-from kerasrepr.probing.model import pooled, stage_outputs
+from kerasrepr.probing.model import stage_outputs
+from kerasrepr.probing.pooling import pooled, tapped, token_blocks
 from kerasrepr.probing.store import Arrays, hashed
 
-DEFAULT_BACKBONE = "resnet18.a1_in1k"
+DEFAULT_CNN = "resnet18.a1_in1k"
 
 
 class Extractor:
     """Computes a backbone's features in float32, the arithmetic of the saved and the exported model.
 
     Args:
-        backbone: One of this package's architectures, with its weights.
+        backbone: A network with its weights, whose `stages` are known.
         turns: Also average over the eight flips and turns, at eight times the cost. Only for square inputs.
+        rule: Of the images that it is given, if they are larger than its own input.
 
     Attributes:
         layers: The stages, earliest first.
-        widths: Each one's number of pooled features.
+        parts: What the blend takes as layers: the stages, and then a transformer's class tokens.
+        widths: Each part's number of features.
         key: A hash of all that the features depend on, but for the image.
     """
 
-    def __init__(self, backbone: keras.Model, turns: bool = False) -> None:
-        self.backbone, self.layers, self.info = backbone, stages(backbone), whole_image(model_info(backbone))
+    def __init__(self, backbone: keras.Model, turns: bool = False, rule: ResizeRule | None = None) -> None:
+        own = whole_image(model_info(backbone))
+        self.backbone, self.layers, self.info = (
+            backbone,
+            stages(backbone),
+            replace(own, rule=rule or own.rule),
+        )
         self.turns = turns and len(set(self.info.rule.crop)) == 1
+        self.is_transformer = bool(token_blocks(backbone))
         self._images, self._outputs = stage_outputs(backbone, self.info, self.turns)
-        self.widths = tuple(x.shape[-1] * (2 if x.ndim == 4 else 1) for x in self._outputs)
+        parts = pooled(backbone, dict(zip(tapped(backbone), self._outputs, strict=True)))
+        self.parts, self._pooled = tuple(parts), list(parts.values())
+        self.widths = tuple(x.shape[-1] for x in self._pooled)
         # A map that the network itself flattens, such as pool5, is also kept whole, as in the chapter.
-        steps = zip(self.layers, self._outputs, self._outputs[1:], strict=False)
+        steps = zip(self.layers[:-1], self._outputs, self._outputs[1:], strict=False)
         self._flat = {name: x for name, x, following in steps if x.ndim > following.ndim}
+
         first = image_input(backbone)
-        layout = [(type(layer).__name__, getattr(layer, "strides", None)) for layer in backbone.layers]
+        layout: list[Any] = [
+            (type(each).__name__, getattr(each, "strides", None)) for each in backbone.layers
+        ]
+        if self.is_transformer or not own.architecture:  # whose kinds of layer leave much open
+            layout += [self.widths, *map(_settings, backbone.layers)]
+        if own.rule.crop != self.info.rule.crop:
+            layout.append(own.rule.crop)
         self.key = hashed(
             self.layers, self.info.rule, layout, first.mean, first.std, first.bgr, *backbone.get_weights()
         )
 
     @cached_property
     def run(self) -> Runner:
-        network = keras.Model(self._images, {"upright": pooled(self._outputs), **self._flat})
+        joined = keras.layers.Concatenate(name="moments")(self._pooled)
+        network = keras.Model(self._images, {"upright": joined, **self._flat})
         return Runner(for_inference(network, "float32"))
 
     def extract(
@@ -73,9 +93,8 @@ class Extractor:
         found = Table(len(keys))
         missing = [index for index, key in enumerate(keys) if not found.fill(index, cache.get(key))]
         views = center_views(read, missing, self.info.rule)
-        batches = (
-            self.run.batches(progress.track(views, "Transferring features", len(missing))) if missing else ()
-        )
+        title = f"Features of {self.info.architecture or 'the backbone'}"
+        batches = self.run.batches(progress.track(views, title, len(missing))) if missing else ()
         each = (
             dict(zip(batch, rows, strict=True))
             for batch in batches
@@ -99,6 +118,14 @@ class Extractor:
     def poolings(self, features: Arrays) -> np.ndarray:
         """Return what `LayerBlend` takes: all stages of the upright image, then averaged over its turns."""
         return np.hstack([features["upright"], features["turned"]]) if self.turns else features["upright"]
+
+
+def _settings(layer: keras.Layer) -> dict[str, Any]:
+    """Return the plain values of a layer's config. Its name varies from one process to the next."""
+    plain = (str, int, float, list, tuple)
+    return {
+        key: value for key, value in layer.get_config().items() if key != "name" and isinstance(value, plain)
+    }
 
 
 class Table:
@@ -133,7 +160,7 @@ class TransferFeatures(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        backbone: StrPath | keras.Model = DEFAULT_BACKBONE,
+        backbone: StrPath | keras.Model = DEFAULT_CNN,
         layer: str | None = None,
         turns: bool = False,
     ) -> None:

@@ -1,49 +1,45 @@
-"""A backbone cut at its stages, and the one Keras model that a study saves."""
+"""Backbones cut at their stages, and the one Keras model that they make with a fitted blend."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import keras
 import numpy as np
+from keras import layers, ops
 
 from kerasrepr.errors import InputError
-from kerasrepr.inference.views import whole_image
 from kerasrepr.info import ModelInfo
 from kerasrepr.layers import ImageInput, MeanOverOrientations, MomentPooling, Orientations
 from kerasrepr.layers.base import Tensor
-from kerasrepr.models import model_info, stages
+from kerasrepr.models import graph
 from kerasrepr.models.describe import image_input
 from kerasrepr.probing.blend import LayerBlend
+from kerasrepr.probing.pooling import pooled, tapped
 
 
 def stage_outputs(backbone: keras.Model, info: ModelInfo, turns: bool) -> tuple[Tensor, list[Tensor]]:
-    """Return a new input, and the backbone's stages applied to it or to its eight `Orientations`."""
+    """Return a new input, and the backbone's `tapped` layers applied to it or to its eight `Orientations`."""
     if any(isinstance(layer, MomentPooling) for layer in backbone.layers):
         raise InputError("A study's model cannot be a backbone. Use the backbone that it was made from.")
-    first = image_input(backbone)
-    body = keras.Function(first.output, [backbone.get_layer(name).output for name in stages(backbone)])
-    images = keras.Input((*info.rule.crop, 3), name="images")
-    x = ImageInput(info, first.mean.tolist(), first.std.tolist(), first.bgr, name="input")(images)
-    # `call` replays the layers one by one, so each stage can still be found by name.
-    return images, body.call(Orientations(name="orientations")(x) if turns else x)
+    images, x = _new_input(image_input(backbone), info, turns)
+    return images, list(_applied(backbone, x).values())
 
 
-def pooled(outputs: list[Tensor]) -> Tensor:
-    """Put the stages side by side: a map's means and deviations, and a dense layer as it is."""
-    parts = [
-        MomentPooling(name=f"moments{index}")(x) if x.ndim == 4 else x for index, x in enumerate(outputs, 1)
-    ]
-    return keras.layers.Concatenate(name="moments")(parts)
+def build_model(
+    backbones: Mapping[str, keras.Model], info: ModelInfo, blend: LayerBlend, task: Mapping[str, str]
+) -> keras.Model:
+    """Return the backbones and a fitted blend as one model, which gains one weight per feature and class.
 
-
-def build_model(backbone: keras.Model, blend: LayerBlend, task: Mapping[str, str]) -> keras.Model:
-    """Return the backbone and a fitted blend as one model, which gains one weight per feature and class.
-
-    `task` gives the study's name for each class of the source, in the order of the outputs.
+    Args:
+        backbones: In the order of the blend's columns, each under a prefix for its layers' names. The one
+            with no prefix shares its layers with the result.
+        info: Gives the input's size, and the architecture.
+        task: The model's name for each class of the source, in the order of the outputs.
     """
     class_names = tuple(dict.fromkeys(task.values()))
     info = replace(
-        whole_image(model_info(backbone)),
+        info,
         class_names=class_names,
         merged=tuple((old, new) for old, new in task.items() if old != new),
         threshold=float(blend.priors_[1]) if len(class_names) == 2 else None,
@@ -51,11 +47,66 @@ def build_model(backbone: keras.Model, blend: LayerBlend, task: Mapping[str, str
         logits=False,
         precision="float32",
     )
-    turns = blend.pooling_ == 1
-    images, outputs = stage_outputs(backbone, info, turns)
-    features = MeanOverOrientations(name="orientations_mean")(pooled(outputs)) if turns else pooled(outputs)
-    head = keras.layers.Dense(len(class_names), "softmax", name="blend")
+    turns, first = blend.pooling_ == 1, image_input(backbones[""])
+    images, x = _new_input(first, info, turns)
+    parts: list[Tensor] = []
+    for prefix, backbone in backbones.items():
+        outputs = _applied(backbone, _renormalised(x, first, image_input(backbone), prefix), prefix)
+        parts += pooled(backbone, outputs, prefix).values()
+    features = layers.Concatenate(name="moments")(parts)
+    features = MeanOverOrientations(name="orientations_mean")(features) if turns else features
+    head = layers.Dense(len(class_names), "softmax", name="blend")
     model = keras.Model(images, head(features), name="study")
     kernel = np.split(blend.coef_, blend.poolings, axis=1)[blend.pooling_].T
     head.set_weights([kernel, blend.intercept_ + np.log(blend.priors_)])
     return model
+
+
+def _new_input(like: ImageInput, info: ModelInfo, turns: bool) -> tuple[Tensor, Tensor]:
+    images = keras.Input((*info.rule.crop, 3), name="images")
+    x = ImageInput(info, like.mean.tolist(), like.std.tolist(), like.bgr, name="input")(images)
+    return images, Orientations(name="orientations")(x) if turns else x
+
+
+def _renormalised(x: Tensor, done: ImageInput, wanted: ImageInput, prefix: str) -> Tensor:
+    """Turn the output of one input layer into that of another."""
+    if wanted is done:
+        return x
+    scale, offset = np.broadcast_arrays(done.std / wanted.std, (done.mean - wanted.mean) / wanted.std)
+    x = ops.flip(x, axis=-1) if done.bgr else x
+    x = layers.Rescaling(scale.tolist(), offset.tolist(), name=f"{prefix}input")(x)
+    return ops.flip(x, axis=-1) if wanted.bgr else x
+
+
+def _resized(x: Tensor, size: tuple[int, int], prefix: str) -> Tensor:
+    """Bring images to a size. Averaging stands in for antialiasing, which the export formats lack."""
+    factors = tuple(max(have // want, 1) for have, want in zip(x.shape[1:3], size, strict=True))
+    if max(factors) > 1:
+        x = layers.AveragePooling2D(factors, name=f"{prefix}input_averaged")(x)
+    return x if x.shape[1:3] == size else layers.Resizing(*size, name=f"{prefix}input_resized")(x)
+
+
+def _applied(backbone: keras.Model, x: Tensor, prefix: str = "") -> dict[str, Tensor]:
+    """Return the `tapped` layers' outputs for normalised images. With a prefix, renamed copies compute them.
+
+    The layers are replayed one by one, so each can still be found by name.
+    """
+    first, names = image_input(backbone), tapped(backbone)
+    body = keras.Model(first.output, [backbone.get_layer(name).output for name in names])
+    copies: dict[Any, Any] = {}
+
+    def step(call: graph.Call, *arguments: Any, **keywords: Any) -> Any:
+        layer = call.layer
+        if not prefix or layer in copies:
+            return copies.get(layer, layer)(*arguments, **keywords)
+        copy = copies[layer] = type(layer).from_config(layer.get_config())
+        copy.name = prefix + layer.name
+        outputs = copy(*arguments, **keywords)
+        if isinstance(layer, keras.Layer):  # and not a bare operation
+            copy.set_weights(layer.get_weights())
+        if isinstance(copy, layers.Normalization):
+            copy.finalize_state()
+        return outputs
+
+    outputs = graph.replay(body, [_resized(x, first.info.rule.crop, prefix)], step)
+    return dict(zip(names, outputs, strict=True))

@@ -1,6 +1,6 @@
 """Class-balanced ridge regression, with every penalty and every left-out group from one decomposition."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from kerasrepr.scoring.predictions import balancing
 
 PENALTIES = np.logspace(-2, 2, 9)
 """In units of a sample's mean squared distance from the centre."""
+
+MOST_AXES = 2048
+"""With more samples and more features than this, the fit keeps to the span of this many samples."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ def class_targets(labels: np.ndarray) -> np.ndarray:
 
 def fit_ridge(X: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Ridge:
     """Fit with the penalty whose leave-one-group-out error is least."""
+    if min(X.shape) > MOST_AXES:  # the exact fit's time grows with the cube of the lesser number
+        spread = np.linspace(0, len(X) - 1, MOST_AXES).astype(int)
+        span = np.linalg.qr((X[spread] - X.mean(axis=0)).T).Q
+        ridge = fit_ridge(X @ span, labels, groups)
+        return replace(ridge, coef=span @ ridge.coef)
     weights = balancing(labels)
     roots = np.sqrt(weights)[:, None]
     centre = weights @ X / len(X)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kerasrepr.probing.backbones import Backbones
 from kerasrepr.probing.blend import LayerBlend
 from kerasrepr.probing.features import Extractor
 from kerasrepr.probing.store import Arrays, hashed
@@ -18,18 +19,16 @@ FUSED = "handcrafted-seg"
 """The hand-crafted features that both fusions use."""
 
 
-def gather_features(cohort: Cohort, extractor: Extractor, methods: Sequence[str], domain: str) -> Arrays:
+def gather_features(cohort: Cohort, backbones: Backbones, methods: Sequence[str], domain: str) -> Arrays:
     """Return the features that these methods need, by the name of the method that uses them alone.
 
     None of them is fitted to the data, so they are computed once, outside the folds.
     """
-    images, digests = cohort.images, cohort.digests
+    images, digests, extractor = cohort.images, cohort.digests, backbones.main
     features = {"shortcut": cohort.cues}
     if any(name.startswith("handcrafted") or name in FUSIONS for name in methods):
         features |= designed_features(images, digests, domain, masked="handcrafted-mask" in methods)
-    transferred = extractor.extract(digests, images.image, images.pixel_range)
-    features["auto"] = extractor.poolings(transferred)
-    features |= {layer: extractor.layer(transferred, layer) for layer in extractor.layers}
+    features |= backbones.extract(digests, images.image, images.pixel_range)
     if any(layer + SEGMENTED in methods for layer in extractor.layers):
         upright, recipe = Extractor(extractor.backbone), recipe_key(domain)
         keys = [hashed(digest, recipe) for digest in digests]
@@ -38,15 +37,6 @@ def gather_features(cohort: Cohort, extractor: Extractor, methods: Sequence[str]
         )
         features |= {layer + SEGMENTED: upright.layer(transferred, layer) for layer in extractor.layers}
     return features
-
-
-def new_blend(extractor: Extractor) -> LayerBlend:
-    return LayerBlend(extractor.widths, 1 + extractor.turns)
-
-
-def blend_choices(blend: LayerBlend, extractor: Extractor) -> dict[str, Any]:
-    shares = dict(zip(extractor.layers, blend.shares_.round(3).tolist(), strict=True))
-    return {"turns": bool(blend.pooling_), "shares": shares}
 
 
 def new_svm(samples: int) -> TunedSVM:
@@ -63,7 +53,7 @@ class Fold:
     """
 
     features: Arrays
-    extractor: Extractor
+    backbones: Backbones
     labels: np.ndarray
     groups: np.ndarray
     train: np.ndarray
@@ -71,9 +61,9 @@ class Fold:
 
     def logits(self, method: str) -> np.ndarray:
         """Fit a method, and return its balanced logits for the test images."""
-        layers, test = self.extractor.layers, ~self.train
+        layers, test = self.backbones.main.layers, ~self.train
         if method == "auto":
-            return self._linear(new_blend(self.extractor), self.features[method])
+            return self._linear(self.backbones.new_blend(), self.features[method])
         if method == "shortcut" and not suits_svm(len(self.labels), self.labels.max() + 1):
             return self._linear(LayerBlend(), self.features[method])
         if method == "feature-fusion":

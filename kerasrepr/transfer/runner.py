@@ -1,6 +1,8 @@
 """A whole study: audit, features, cross-validation, the final model and the report."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -17,16 +19,17 @@ from kerasrepr.data.loading import load_classes
 from kerasrepr.data.pixel_range import choose_pixel_range
 from kerasrepr.errors import InputError
 from kerasrepr.explanation.drawing import draw_similes
+from kerasrepr.explanation.results import Simile
 from kerasrepr.explanation.similes import find_similes
-from kerasrepr.files import StrPath, atomic, claim
-from kerasrepr.models import load_model, update_info
+from kerasrepr.files import StrPath, atomic, claim, read_record
+from kerasrepr.models import update_info
 from kerasrepr.models.loading import MODEL_FILE
-from kerasrepr.probing.features import DEFAULT_BACKBONE, Extractor
-from kerasrepr.probing.model import build_model
+from kerasrepr.probing.backbones import DEFAULT_BACKBONES, Backbone, Backbones
+from kerasrepr.probing.features import DEFAULT_CNN
 from kerasrepr.probing.store import Arrays
 from kerasrepr.records.folders import versions
 from kerasrepr.records.seen import SeenImages
-from kerasrepr.reports.study import Gallery, write_report
+from kerasrepr.reports.study import FORMAT_VERSION, Gallery, write_report
 from kerasrepr.reports.study_text import warnings_for
 from kerasrepr.scoring import Predictions
 from kerasrepr.transfer import folder, gallery, results
@@ -40,7 +43,7 @@ from kerasrepr.transfer.cohort import (
     without_seen,
 )
 from kerasrepr.transfer.folder import Study
-from kerasrepr.transfer.methods import blend_choices, gather_features, new_blend
+from kerasrepr.transfer.methods import gather_features
 from kerasrepr.transfer.networks import NetworkMethod
 from kerasrepr.transfer.settings import (
     MOST_CLASSES,
@@ -53,7 +56,6 @@ from kerasrepr.transfer.settings import (
     suits_svm,
 )
 from kerasrepr.transfer.validation import CrossValidation
-from kerasrepr.weights.catalogue import CATALOGUE
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +66,7 @@ def study(
     data: StrPath | ImageSet,
     out: StrPath | None = None,
     *,
-    backbone: StrPath | keras.Model | None = None,
+    backbone: Backbone | Sequence[Backbone] | None = None,
     test: StrPath | ImageSet | None = None,
     reference: StrPath | ImageSet | None = None,
     **options: Any,
@@ -76,7 +78,8 @@ def study(
     Args:
         data: The labelled images. Supplied splits are pooled.
         out: The study's folder. By default studies/NAME.
-        backbone: Published weights, a run folder, a `.keras` file or a model. By default ResNet-18.
+        backbone: Published weights, a run folder, a file or a model, or a list for `auto` to blend. By
+            default DINOv2-small and ResNet-18. The other methods use the first CNN among them.
         test: An outside set, on which the final model is scored once.
         reference: Photographs in which to find what the most useful features respond to.
         **options: The fields of `StudySettings`.
@@ -100,25 +103,42 @@ def study(
     folder.require_free(place)
     outside = None if test is None else load_classes(test, settings.positive)
     photographs = None if reference is None else load_images(reference)
-    if backbone is None:
-        backbone = PAPER_BACKBONE if settings.protocol == "paper" else DEFAULT_BACKBONE
-    extractor = Extractor(load_model(backbone), bool(settings.turns))
+    backbones = _open_backbones(backbone, place, settings)
+    extractor = backbones.main
     if settings.protocol == "paper" and extractor.layers != PAPER_LAYERS:
         raise InputError("--protocol paper needs pool5, fc6 and fc7. Pass an AlexNet or a VGG as --backbone.")
-    settings = replace(settings, methods=choose_methods(settings.methods, extractor.layers, source, classes))
+    if photographs is not None and extractor.is_transformer:
+        raise InputError(f"--reference illustrates a CNN's similes. Add {DEFAULT_CNN} to --backbone.")
+    methods = choose_methods(settings.methods, extractor.layers, source, classes)
+    settings = replace(settings, methods=methods, turns=backbones.wants_turns)
     with claim(place):
         asked = settings.pixel_range or folder.begun_pixel_range(place)
         cohort = admit(replace(source, pixel_range=choose_pixel_range(source, asked)), task, settings)
         require_every_class(cohort)
-        seen = SeenImages.by(backbone, extractor.info)
+        seen = backbones.seen()
         held_out = (
             None if outside is None else without_seen(admit_outside(outside, cohort, task, settings), seen)
         )
         cohort = without_seen(cohort, seen, max(LEAST_GROUPS, settings.folds or 0))
-        work = _Work(place, cohort, backbone, extractor, settings)
+        work = _Work(place, cohort, backbones, settings)
         work.cross_validate()
         work.refit(task, held_out, seen)
         return work.report(photographs)
+
+
+def _open_backbones(
+    asked: Backbone | Sequence[Backbone] | None, place: Path, settings: StudySettings
+) -> Backbones:
+    """Return those asked for, or else the protocol's, unless a study in this folder began with the CNN."""
+    if asked is not None or settings.protocol == "paper":
+        return Backbones(PAPER_BACKBONE if asked is None else asked, settings.turns)
+    begun = None
+    with suppress(OSError, InputError):  # there is no plan, or `folder.begin` will say what is wrong with it
+        begun = read_record(place / folder.UNFINISHED / "plan.json", FORMAT_VERSION).get("backbone")
+    if isinstance(begun, str) and (alone := Backbones(DEFAULT_CNN, settings.turns)).key == begun:
+        logger.info("This study began with %s alone, and continues with it.", DEFAULT_CNN)
+        return alone
+    return Backbones(DEFAULT_BACKBONES, settings.turns)
 
 
 def _check_size(source: ImageSet, classes: int) -> None:
@@ -134,16 +154,9 @@ def _check_size(source: ImageSet, classes: int) -> None:
 class _Work:
     """The steps of a study after its audit, which fill in `record`."""
 
-    def __init__(
-        self,
-        place: Path,
-        cohort: Cohort,
-        backbone: StrPath | keras.Model,
-        extractor: Extractor,
-        settings: StudySettings,
-    ) -> None:
-        self.place, self.cohort, self.extractor, self.settings = place, cohort, extractor, settings
-        images = cohort.images
+    def __init__(self, place: Path, cohort: Cohort, backbones: Backbones, settings: StudySettings) -> None:
+        self.place, self.cohort, self.backbones, self.settings = place, cohort, backbones, settings
+        images, extractor, backbone = cohort.images, backbones.main, backbones.main_source
         weights = place / folder.UNFINISHED / MODEL_FILE if isinstance(backbone, keras.Model) else backbone
         self.networks = {
             name: NetworkMethod(extractor.info, weights if name == "fine-tune" else None, settings)
@@ -164,7 +177,7 @@ class _Work:
         if images.masks is not None and "handcrafted-mask" in settings.methods:
             contents["masks"] = np.array([digest(images.read(mask)) for mask in images.masks])
         inputs = {name: fingerprint(images, digests) for name, digests in contents.items()}
-        finished = folder.begin(place, {**plan, "backbone": extractor.key, **inputs})
+        finished = folder.begin(place, {**plan, "backbone": backbones.key, **inputs})
         if weights is not backbone and "fine-tune" in self.networks:
             extractor.backbone.save(weights)
         self.validation = CrossValidation(
@@ -177,7 +190,8 @@ class _Work:
             "fingerprint": inputs["data"],
             "classes": list(images.class_names),
             "positive": images.class_names[1] if len(images.class_names) == 2 else None,
-            "backbone": str(backbone) if str(backbone) in CATALOGUE else extractor.info.architecture,
+            "backbone": backbones.names[backbones.extractors.index(extractor)],
+            "backbones": backbones.names,
             "layers": list(extractor.layers),
             "input": list(extractor.info.rule.crop),
             "settings": {
@@ -206,9 +220,9 @@ class _Work:
         cohort, settings, validation = self.cohort, self.settings, self.validation
         for name, network in self.networks.items():
             validation.announce(name, network)
-        self.features = gather_features(cohort, self.extractor, settings.methods, str(settings.domain))
+        self.features = gather_features(cohort, self.backbones, settings.methods, str(settings.domain))
         quick = [name for name in settings.methods if name not in self.networks]
-        validation.run_classifiers(quick, self.features, self.extractor)
+        validation.run_classifiers(quick, self.features, self.backbones)
         for name, network in self.networks.items():
             validation.run_network(name, network)
         self.predictions = {name: validation.predictions(name) for name in settings.methods}
@@ -222,26 +236,24 @@ class _Work:
         if self.record["audit"]["groups"] < 0.98 * len(cohort.images):  # else only noise would differ
             alone = np.arange(len(cohort.images))
             plain = replace(validation, groups=alone, folds=self._folds(alone))
-            plain.run_classifiers(["auto"], self.features, self.extractor)
+            plain.run_classifiers(["auto"], self.features, self.backbones)
             claimed = {"auto": plain.predictions("auto")}
             self.record["plain_folds"] = results.score_methods(cohort, claimed, settings)["auto"]
 
     def refit(self, task: dict[str, str], outside: Cohort | None, seen: SeenImages) -> None:
         """Fit `auto` to all the images and save it. Then score the outside set, with nothing changed."""
-        cohort, extractor = self.cohort, self.extractor
-        blend = new_blend(extractor).fit(self.features["auto"], cohort.images.labels, cohort.clusters)
-        model, pixel_range = build_model(extractor.backbone, blend, task), cohort.images.pixel_range
+        cohort, backbones = self.cohort, self.backbones
+        blend = backbones.new_blend().fit(self.features["auto"], cohort.images.labels, cohort.clusters)
+        model, pixel_range = backbones.model(blend, task), cohort.images.pixel_range
         update_info(model, pixel_range=pixel_range, **seen.as_info())
         with atomic(self.place / MODEL_FILE) as staged:
             model.save(staged)
         threshold = float(blend.priors_[1]) if self.record["positive"] else None
-        self.record["model"] = {**blend_choices(blend, extractor), "threshold": threshold}
+        self.record["model"] = {**backbones.choices(blend), "threshold": threshold}
         folder.write_predictions(self.place / "predictions.csv", cohort, self.predictions, self.folds)
         folder.write_split(self.place, cohort, outside)
         if outside:
-            features = extractor.poolings(
-                extractor.extract(outside.digests, outside.images.image, pixel_range)
-            )
+            features = backbones.extract(outside.digests, outside.images.image, pixel_range)["auto"]
             decided, chances = blend.predict(features)[None, :, None], blend.predict_proba(features)[None]
             answers = {"auto": Predictions(outside.images.labels, outside.clusters, decided, chances)}
             scores = results.score_methods(outside, answers, self.settings)["auto"]
@@ -250,19 +262,25 @@ class _Work:
         else:  # an interrupted attempt may have had one
             (self.place / "test_predictions.csv").unlink(missing_ok=True)
 
-    def report(self, reference: ImageSet | None) -> Study:
-        cohort, settings, shares = self.cohort, self.settings, self.record["model"]["shares"]
-        layer = max(shares, key=shares.get)
-        similes = find_similes(
-            self.extractor.backbone,
+    def _similes(self, reference: ImageSet | None) -> list[Simile]:
+        """Describe the channels of the CNN's layer that counts most, if there is a CNN."""
+        extractor, shares = self.backbones.main, self.record["model"]["shares"]
+        if extractor.is_transformer:
+            return []
+        layer = max(reversed(extractor.layers), key=shares.get)
+        return find_similes(
+            extractor.backbone,
             layer,
             self.features[layer],
-            cohort.images,
-            examples=0 if settings.anonymous else 2,
+            self.cohort.images,
+            examples=0 if self.settings.anonymous else 2,
             reference=reference,
         )
+
+    def report(self, reference: ImageSet | None) -> Study:
+        cohort, settings, similes = self.cohort, self.settings, self._similes(reference)
         self.record["similes"] = [simile.to_json() for simile in similes]
-        pictures = Gallery(draw_similes=partial(draw_similes, similes))
+        pictures = Gallery(draw_similes=partial(draw_similes, similes) if similes else None)
         if not settings.anonymous:
             pictures = replace(pictures, errors=gallery.misclassified(cohort, self.predictions["auto"]))
         if not settings.anonymous and any(name.endswith(("-seg", "-fusion")) for name in settings.methods):

@@ -32,7 +32,8 @@ class StudySettings:
         positive: The disease class or classes. The task becomes those against the rest.
         protocol: "paper" takes the chapter's layers, rows, fold counts and fine-tuning.
         domain: "skin", "ear" or "general": chooses the segmentation and the hand-crafted features.
-        turns: Let `auto` average over flips and turns. Without, features cost an eighth.
+        turns: Let `auto` average over flips and turns. Features then cost eight times as much, so by
+            default only a single CNN does.
         grouping: False ignores groups and copies, which inflates every score.
         seed: Of the folds, and of training.
         specificity: The report gives the sensitivity at this specificity.
@@ -91,7 +92,7 @@ class StudySettings:
             folds=(10 if paper and domain != "skin" else 5) if self.folds is None else self.folds,
             repeats=(1 if paper else 5) if self.repeats is None else self.repeats,
             domain=domain,
-            turns=not paper if self.turns is None else self.turns,
+            turns=False if paper and self.turns is None else self.turns,
         )
 
 

@@ -13,8 +13,8 @@ from kerasrepr import progress
 from kerasrepr.data import ImageSet
 from kerasrepr.data.parallel import cores
 from kerasrepr.data.wording import count
+from kerasrepr.probing.backbones import Backbones
 from kerasrepr.probing.calibration import priors, probabilities
-from kerasrepr.probing.features import Extractor
 from kerasrepr.probing.store import Arrays, Store, hashed
 from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.methods import Fold
@@ -53,9 +53,9 @@ class CrossValidation:
         """Yield the mask of the training images of every fold of every repeat."""
         return (assigned != fold for assigned in self.folds for fold in np.unique(assigned))
 
-    def run_classifiers(self, methods: Sequence[str], features: Arrays, extractor: Extractor) -> None:
+    def run_classifiers(self, methods: Sequence[str], features: Arrays, backbones: Backbones) -> None:
         def run(train: np.ndarray) -> None:
-            fold = Fold(features, extractor, self.images.labels, self.groups, train)
+            fold = Fold(features, backbones, self.images.labels, self.groups, train)
             for method in methods:
                 self._once(method, train, fold.logits, method)
 
@@ -96,7 +96,7 @@ class CrossValidation:
 
     def _key(self, method: str, train: np.ndarray) -> str:
         # A fold that an earlier release computed in another way has another name, and is computed again.
-        revision = {"auto": "-turned", "fine-tune": "-refitted"}.get(method, "")
+        revision = {"auto": "-turned", "fine-tune": "-probed"}.get(method, "")
         revision += "-whole" * (method in NETWORKS and self.whole_images)
         return f"{method}{revision}-{hashed(train, self.groups)}"
 

@@ -81,3 +81,26 @@ def test_wrong_widths_are_named():
 
 def test_it_is_a_scikit_learn_classifier():
     check_estimator(LayerBlend(), on_skip=None)
+
+
+def test_a_backbone_of_noise_gets_little_say():
+    rng = np.random.default_rng(0)
+    y, X = np.arange(240) % 2, rng.normal(size=(240, 40))
+    X[:, 30:] += y[:, None]
+    blend = LayerBlend((10, 20, 5, 5), backbones=(2, 2)).fit(X[:120], y[:120])
+    alone = LayerBlend((5, 5)).fit(X[:120, 30:], y[:120])
+    assert blend.backbone_shares_[1] > 0.8
+    assert np.abs(blend.predict_proba(X[120:]) - alone.predict_proba(X[120:, 30:])).mean() < 0.02
+    with pytest.raises(InputError, match="have 3 layers"):
+        LayerBlend((20, 20), backbones=(1, 2)).fit(X, y)
+
+
+def test_many_wide_samples_are_fitted_in_the_span_of_some(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(90, 12)) @ rng.normal(size=(12, 50)) + 3, np.arange(90) // 2
+    labels = (X[:, 0] > 3) * 1
+    exact = fit_ridge(X, labels, groups)
+    monkeypatch.setattr("kerasrepr.probing.ridge.MOST_AXES", 20)  # still above the rank, so nothing is lost
+    reduced = fit_ridge(X, labels, groups)
+    for name in ("coef", "intercept", "held_out"):
+        np.testing.assert_allclose(getattr(reduced, name), getattr(exact, name), atol=1e-7)

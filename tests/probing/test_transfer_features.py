@@ -5,8 +5,8 @@ from sklearn.pipeline import make_pipeline
 
 from kerasrepr.data import load_images
 from kerasrepr.models import AlexNet
+from kerasrepr.probing.backbones import Backbones
 from kerasrepr.probing.features import Extractor
-from kerasrepr.probing.model import build_model
 from kerasrepr.transfer import LayerBlend, TransferFeatures
 
 IMAGES = np.random.default_rng(0).integers(256, size=(12, 16, 16, 3), dtype="uint8")
@@ -44,7 +44,7 @@ def test_the_keras_model_equals_the_blend(backbone, turned, pooling):
     only = X * (np.arange(X.shape[1]) // (X.shape[1] // 2) == pooling)
     blend = LayerBlend(turned.widths_, 2).fit(only, DARK)
     assert blend.pooling_ == pooling
-    model = build_model(backbone, blend, {"a": "a", "b": "b"})
+    model = Backbones(backbone).model(blend, {"a": "a", "b": "b"})
     np.testing.assert_allclose(model(IMAGES.astype("float32")), blend.predict_proba(X), atol=1e-4)
 
 

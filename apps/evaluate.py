@@ -14,6 +14,13 @@ if TYPE_CHECKING:
 MOST_CLASSES = 20
 """Scores by class are printed for up to this many. `--json` and `--out` give them for more."""
 
+grades_option = click.option(
+    "--grades",
+    metavar="A,B,C",
+    multiple=True,
+    help="The classes from the lowest grade up, or none. By default their names must show an order.",
+)
+
 
 @click.command("evaluate")
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True, type=click.Path())

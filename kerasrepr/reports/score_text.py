@@ -10,6 +10,15 @@ Scores = Mapping[str, Any]
 _DECIMALS = {"auc": 3, "kappa": 3, "mean_absolute_error": 2, "slope": 2, "intercept": 2}
 """The scores that are no percentages."""
 
+TITLES = {
+    "balanced_accuracy": "Balanced accuracy",
+    "auc": "AUC",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "accuracy": "Accuracy",
+    "f1": "F1",
+}
+CALIBRATION_TITLES = {"slope": "Calibration slope", "intercept": "Calibration intercept"}
 CLASS_TITLES = {
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
@@ -46,8 +55,7 @@ def class_table(scores: Scores, unit: str = "Images") -> tuple[list[str], list[l
 
 def further_scores(scores: Scores) -> list[tuple[str, str]]:
     """Return the name and value of each score of grades, calibration and patients that applies."""
-    line = {"slope": "Calibration slope", "intercept": "Calibration intercept"}
-    parts = [("", scores["grades"], GRADE_TITLES), ("", scores["calibration"], line)]
+    parts = [("", scores["grades"], GRADE_TITLES), ("", scores["calibration"], CALIBRATION_TITLES)]
     if patients := scores["patients"]:
         parts += [
             (" per patient", patients, PATIENT_TITLES),

@@ -11,7 +11,8 @@ import numpy as np
 from PIL import Image
 
 from kerasrepr.files import atomic
-from kerasrepr.reports import study_text
+from kerasrepr.reports import score_text, study_text
+from kerasrepr.reports.study_checklist import checklist
 from kerasrepr.reports.study_figures import draw_all
 
 RESULTS, FORMAT_VERSION = "results.json", 1
@@ -58,7 +59,9 @@ def write_report(folder: Path, results: study_text.Results, gallery: Gallery) ->
         results=results,
         gallery=gallery,
         figures={name: _inline(file.read_bytes(), kinds[file.suffix]) for name, file in files.items()},
+        checklist=checklist(results),
         text=study_text,
+        score=score_text,
     )
     with atomic(folder / "report.html") as staged:
         staged.write_text(page.lstrip(), encoding="utf-8", errors="replace")

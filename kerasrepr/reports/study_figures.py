@@ -1,5 +1,6 @@
 """The plots of a study's report, from the content of its `results.json`."""
 
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,70 +9,81 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from kerasrepr.reports import diagnostic_plots
 from kerasrepr.reports.figures import figure
 from kerasrepr.reports.lettering import shorten
+from kerasrepr.reports.score_text import Scores
+from kerasrepr.reports.study_flow import draw_flow
 from kerasrepr.reports.study_text import Results
 
-MOST_CURVES, MOST_NAMED = 8, 12
-_GUIDE: dict[str, Any] = {"color": "0.75", "linestyle": ":", "linewidth": 1}
+MOST_NAMED = 12
+
+Plot = Callable[[Axes], None]
 
 
 def draw_all(results: Results, folder: Path) -> dict[str, Path]:
     """Save each plot that the results allow as an SVG file, and return the files by name."""
-    plots: dict[str, Callable[[Axes, Results], None]] = {
-        "roc": _roc,
-        "confusion": _confusion,
-        "calibration": _calibration,
-    }
-    if set(results["layers"]) & set(results["methods"]):
-        plots["layers"] = _layers
-    files = {name: folder / f"{name}.svg" for name in plots}
+    for stale in folder.glob("test_*.svg"):  # an interrupted attempt may have had an outside set
+        stale.unlink()
+    rivals = {name: scores for name, scores in results["methods"].items() if name != "auto"}
+    plots = _of_one_set(results["methods"]["auto"], results, rivals)
+    flows = {"flow": (results["audit"], "the source", "Cross-validated, then fitted")}
+    if test := results.get("test"):
+        plots |= {f"test_{name}": plot for name, plot in _of_one_set(test, results, {}).items()}
+        flows["test_flow"] = test["audit"], "the outside set", "Scored once"
+    if set(results["layers"]) & set(rivals):
+        plots["layers"] = lambda axes: _layers(axes, results)
+    if curve := results.get("learning_curve"):
+        plots["learning"] = lambda axes: _learning(axes, curve["points"])
+    files = {name: folder / f"{name}.svg" for name in (*plots, *flows)}
     for name, draw in plots.items():
         with figure(files[name], 4.4, 3.8) as canvas:
-            draw(canvas.subplots(), results)
+            draw(canvas.subplots())
+    for name, (audit, source, use) in flows.items():
+        draw_flow(files[name], audit, results["classes"], source, use)
     return files
 
 
-def _roc(axes: Axes, results: Results) -> None:
-    """With two classes, a curve for each of the best methods. With more, `auto`'s for each class."""
-    methods = results["methods"]
-    if positive := results["positive"]:
-        others = sorted(set(methods) - {"auto", "shortcut"}, key=lambda name: (-methods[name]["auc"], name))
-        shown = ["auto", *others[:3], "shortcut"]
-        curves = {f"{name} ({methods[name]['auc']:.3f})": methods[name]["roc"][positive] for name in shown}
-        axes.plot(
-            1 - methods["auto"]["specificity"], methods["auto"]["sensitivity"], "o", color="C0", zorder=4
-        )
-    else:
-        curves = dict(sorted(methods["auto"]["roc"].items(), key=lambda item: sum(item[1]))[:MOST_CURVES])
-    lines = [axes.plot([0, *np.linspace(0, 1, len(curve))], [0, *curve])[0] for curve in curves.values()]
-    if positive:
-        lines[0].set(linewidth=2.5, zorder=3)
-    axes.plot([0, 1], [0, 1], **_GUIDE)
-    axes.legend(lines, list(curves if positive else map(shorten, curves)), loc="lower right", fontsize=9)
-    axes.set(xlabel="1 - specificity", ylabel="Sensitivity")
+def _of_one_set(scores: Scores, results: Results, rivals: Results) -> dict[str, Plot]:
+    plots: dict[str, Plot] = {
+        "confusion": lambda axes: _confusion(axes, np.array(scores["confusion"]), results["classes"]),
+        "calibration": lambda axes: diagnostic_plots.calibration(axes, scores),
+    }
+    if scores["roc"] and results["positive"]:
+        plots["roc"] = lambda axes: _method_rocs(axes, scores, rivals, results["positive"])
+    elif scores["roc"]:
+        plots["roc"] = lambda axes: diagnostic_plots.class_rocs(axes, scores)
+    if scores.get("decision_curve"):
+        plots["decision"] = lambda axes: diagnostic_plots.decision(axes, scores)
+    return plots
 
 
-def _confusion(axes: Axes, results: Results) -> None:
-    counts = np.array(results["methods"]["auto"]["confusion"])
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
-    axes.set(xlabel="Decided", ylabel="True")
-    if len(counts) <= MOST_NAMED:
-        names, size = [shorten(name) for name in results["classes"]], 10 if len(counts) <= 4 else 7
-        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(counts) > 2 else {}
-        axes.set_xticks(range(len(names)), names, fontsize=size, **slant)
-        axes.set_yticks(range(len(names)), names, fontsize=size)
-        for (row, column), value in np.ndenumerate(counts):
-            colour = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(column, row, f"{round(value, 1):g}", ha="center", va="center", color=colour, size=size)
+def _method_rocs(axes: Axes, auto: Scores, rivals: Results, positive: str) -> None:
+    """Draw `auto` with its decision, the best three others and the shortcut."""
+    best = sorted(set(rivals) - {"shortcut"}, key=lambda name: (-rivals[name]["auc"], name))[:3]
+    shown = {"auto": auto} | {name: rivals[name] for name in (*best, "shortcut") if name in rivals}
+    curves = {f"{name} ({own['auc']:.3f})": own["roc"][positive] for name, own in shown.items()}
+    diagnostic_plots.rocs(axes, curves, list(curves))[0].set(linewidth=2.5, zorder=3)
+    axes.plot(1 - auto["specificity"], auto["sensitivity"], "o", color="C0", zorder=4)
 
 
-def _calibration(axes: Axes, results: Results) -> None:
-    stated, seen, share = np.array(results["methods"]["auto"]["reliability"]).T
-    axes.plot([0, 1], [0, 1], **_GUIDE)
-    axes.scatter(stated, seen, s=15 + 400 * share, alpha=0.8)
-    axes.set(xlabel="Stated probability", ylabel="Share that was true")
+def _confusion(axes: Axes, counts: np.ndarray, classes: list[str]) -> None:
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.pcolormesh(*[np.arange(len(counts))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set(xlabel="Decided", ylabel="True", ylim=(len(counts) - 0.5, -0.5))
+    if len(counts) > MOST_NAMED:
+        return
+    few, places = len(counts) <= 3, range(len(counts))
+    size = 11 if few else 9 if len(counts) <= 8 else 7
+    names = [textwrap.fill(shorten(name, 36), 12) if few else shorten(name) for name in classes]
+    level = few or max(map(len, names)) * len(names) <= 30
+    slant: dict[str, Any] = {} if level else {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(places, names, fontsize=min(size, 10), **slant)
+    axes.set_yticks(places, names, fontsize=min(size, 10))
+    for (row, column), value in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.5 else "black" if value else "0.7"
+        written = f"{round(value, 1 if few or value < 100 else 0):g}"
+        axes.text(column, row, written, ha="center", va="center", color=colour, size=size)
 
 
 def _layers(axes: Axes, results: Results) -> None:
@@ -84,3 +96,14 @@ def _layers(axes: Axes, results: Results) -> None:
     axes.set_xticks(range(len(names)), names, rotation=30 * (sum(map(len, names)) > 32))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(ylabel="Balanced accuracy", xlim=(-0.5, len(names) - 0.5))
+
+
+def _learning(axes: Axes, points: list[Scores]) -> None:
+    places = np.log2([point["groups"] for point in points])
+    low, high = np.array([point["intervals"]["balanced_accuracy"] for point in points]).T
+    axes.vlines(places, low, high, alpha=0.6)
+    axes.plot(places, [point["balanced_accuracy"] for point in points], "o-")
+    axes.set_xticks(places, [f"{point['groups']:,.0f}" for point in points])
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel="Groups trained on", ylabel="Balanced accuracy")
+    axes.margins(x=0.1)

@@ -1,10 +1,11 @@
 """The sentences of a study's report, from the content of its `results.json`."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kerasrepr.data.wording import count, some
-from kerasrepr.reports.score_text import interval, rate, with_interval
+from kerasrepr.reports.score_text import TITLES, Scores, grade_order, interval, rate, with_interval
 
 Results = Mapping[str, Any]
 
@@ -16,6 +17,11 @@ _METHODS = {
     "scratch": "The same network, without pretraining",
     "shortcut": "Only the corners, size and format of each image",
 }
+STATISTICS = (
+    "Scores were computed from the pooled held-out predictions of each repeat and averaged; "
+    "95% intervals are Wilson's, at the effective sample size that the variation between groups implies, "
+    "and differences between methods come from 1,000 paired bootstrap resamples of whole groups."
+)
 _MASKS = {"": "whole image", "seg": "automatic segmentation", "mask": "supplied masks"}
 
 
@@ -30,18 +36,126 @@ def describe_method(name: str, results: Results) -> str:
 
 
 def headline(results: Results) -> str:
-    """Return the result in a sentence."""
-    auto, classes = results["methods"]["auto"], results["classes"]
-    task = (
-        f"told {classes[1]} from {classes[0]}"
-        if results["positive"]
-        else f"told {len(classes)} classes apart"
-    )
+    """Return the result in a sentence. An outside set's comes first, and the cross-validation's after it."""
+    auto, classes, images = results["methods"]["auto"], results["classes"], count(results["audit"]["images"])
+    task = f"{classes[1]} from {classes[0]}" if results["positive"] else f"{len(classes)} classes apart"
+    if not (test := results.get("test")):
+        return f"On {images}, held out in turn, the model told {task} with {_main_scores(auto)}."
+    errors = ""
+    if results["positive"] and test["auc"] is not None:
+        errors = f" Its sensitivity was {with_interval(test, 'sensitivity')}"
+        errors += f" and its specificity {with_interval(test, 'specificity')}."
     return (
-        f"On {count(results['audit']['images'])}, held out in turn, the model {task} "
-        f"with a balanced accuracy of {rate(auto['balanced_accuracy'])} "
-        f"(95% interval {interval(auto, 'balanced_accuracy')}) and an AUC of {with_interval(auto, 'auc')}."
+        f"On an outside set of {count(test['audit']['images'])}, the model told {task} "
+        f"with {_main_scores(test)}.{errors} Cross-validation on the study's own {images} gave "
+        f"a balanced accuracy of {with_interval(auto, 'balanced_accuracy')}."
     )
+
+
+def _main_scores(scores: Scores) -> str:
+    if scores["auc"] is None:  # a class has no images
+        return f"an accuracy of {rate(scores['accuracy'])} (95% interval {interval(scores, 'accuracy')})"
+    return (
+        f"a balanced accuracy of {rate(scores['balanced_accuracy'])} "
+        f"(95% interval {interval(scores, 'balanced_accuracy')}) and an AUC of {with_interval(scores, 'auc')}"
+    )
+
+
+def under_the_scores(results: Results, outside: bool) -> str:
+    """Say what the main scores of the outside set, or of the cross-validation, stand for."""
+    settings, audit = results["settings"], results["audit"]
+    folds = f"The method auto, in {settings['folds']} folds and {count(settings['repeats'], 'repeat')}"
+    sentences = [f"{'The saved model on the outside set' if outside else folds}, with 95% intervals."]
+    if results["positive"]:
+        sentences.append(f"The positive class is {results['positive']}.")
+    else:
+        sentences.append("Sensitivity, specificity, F1 and AUC are averaged over the classes.")
+    if grades := results["methods"]["auto"].get("grades"):
+        sentences.append(grade_order(grades))
+    if audit["without_group"] or (outside and results["test"]["audit"]["without_group"]):
+        sentences.append("Independence of patients could not be verified: see the audit.")
+    if "supplied_splits" in audit and not outside:
+        sentences.append(f"The supplied splits ({', '.join(audit['supplied_splits'])}) were pooled.")
+    return " ".join(sentences)
+
+
+def contents(scores: Scores) -> str:
+    """Say what the section on one set of images holds."""
+    parts = {"per_class": "by class", "patients": "by patient", "roc": "ROC", "reliability": "calibration"}
+    parts["decision_curve"] = "decision curve"
+    listed = ", ".join(name for key, name in parts.items() if scores.get(key))
+    return listed[0].upper() + listed[1:]
+
+
+def decision_rule(results: Results) -> str:
+    if not results["positive"]:
+        return "The likeliest class decides. The probabilities treat the classes as equally common."
+    return (
+        f"It answers {results['positive']} from a probability of {results['model']['threshold']:.3f}, which "
+        "weighs sensitivity and specificity equally. Its probabilities assume this study's prevalence."
+    )
+
+
+def last_doubling(curve: Results | None) -> str:
+    if not curve:
+        return "Too few groups to tell"
+    gain = curve["last_doubling"]["balanced_accuracy"]
+    low, high = (100 * end for end in gain["interval"])
+    return f"The last doubling gave {100 * gain['difference']:+z.1f} points ({low:+z.1f} to {high:+z.1f})"
+
+
+def learning(curve: Results) -> str:
+    """Say what a learning curve shows, and promise nothing beyond it."""
+    half, whole = (f"{point['groups']:,.0f}" for point in curve["points"][-2:])
+    rose = curve["last_doubling"]["balanced_accuracy"]["interval"][0] > 0
+    shown = "was still rising" if rose else "showed no clear gain, though its interval may allow one"
+    return (
+        f"From {half} groups to {whole}, balanced accuracy {shown}. The curve says nothing of larger sets, "
+        "or of other sites. More images also narrow the intervals: four times the groups about halve them."
+    )
+
+
+def cohort_rows(cohort: Results) -> Iterator[tuple[str, list[str], bool]]:
+    """Yield each row of the cohort table: its title, its cells, and whether it belongs to the row above."""
+    sets = cohort["sets"]
+    yield "Images", [f"{own['images']:,}" for own in sets], False
+    if any(own["patients"] for own in sets):
+        yield "Patients", [f"{own['patients']:,}" if own["patients"] else "n/a" for own in sets], False
+    for column in cohort["columns"]:
+        title, totals = f"{column['name']}, by {column['unit']}", column["totals"]
+        if list(column["counts"]) == ["0", "1"]:
+            yield f"{column['name']} = 1, by {column['unit']}", _shares(column["counts"]["1"], totals), False
+            continue
+        yield title, ["" if column["quartiles"] or column["counts"] else "withheld"] * len(sets), False
+        if column["quartiles"]:
+            yield "median (quartiles)", list(map(_median, column["quartiles"])), True
+        for value, counts in column["counts"].items():
+            yield value or "(blank)", _shares(counts, totals), True
+
+
+def _shares(counts: list[int], totals: list[int]) -> list[str]:
+    return [f"{size:,} ({size / total:.0%})" for size, total in zip(counts, totals, strict=True)]
+
+
+def _median(quartiles: list[float] | None) -> str:
+    if not quartiles:
+        return "n/a"
+    low, middle, high = (f"{float(f'{value:.4g}'):,.12g}" for value in quartiles)
+    return f"{middle} ({low} to {high})"
+
+
+def under_the_cohort(cohort: Results) -> str:
+    sentences = []
+    if cohort["sets"][0]["patients"]:
+        sentences.append("Each group is taken as a patient, who counts in every class that they have.")
+    if least := cohort["least_patients"]:
+        sentences.append(
+            f"Only the columns that --by names are shown, with their values pooled until no cell has under "
+            f"{least} patients, unless it has none."
+        )
+    elif not cohort["columns"]:
+        sentences.append("A label table with columns such as age and sex would fill this table.")
+    return " ".join(sentences)
 
 
 def warnings_for(results: Results) -> list[str]:
@@ -58,13 +172,29 @@ def warnings_for(results: Results) -> list[str]:
         )
     if methods["auto"]["intervals"]["auc"][0] <= 0.5:
         warnings.append("The model is not clearly better than chance: the interval of its AUC reaches 0.5.")
-    if "test" in results:
-        sizes = zip(results["classes"], results["test"]["audit"]["counts"], strict=True)
-        if missing := [name for name, size in sizes if not size]:
-            warnings.append(
-                f"The outside set has no image of {some(missing)}, so the scores that need one are n/a."
+    return [*_outside_warnings(results), *warnings] if "test" in results else warnings
+
+
+def _outside_warnings(results: Results) -> Iterator[str]:
+    auto, test = results["methods"]["auto"], results["test"]
+    sizes = zip(results["classes"], test["audit"]["counts"], strict=True)
+    if missing := [name for name, size in sizes if not size]:
+        yield f"The outside set has no image of {some(missing)}, so the scores that need one are n/a."
+    if test["auc"] is not None and test["intervals"]["auc"][0] <= 0.5:
+        yield "On the outside set the model is not clearly better than chance."
+    keys = ("sensitivity", "specificity") if results["positive"] else ("balanced_accuracy",)
+    for key in keys:
+        if test[key] is not None and _is_lower(test, auto, key):
+            yield (
+                f"{TITLES[key]} fell from {rate(auto[key])} in cross-validation to {rate(test[key])} on the "
+                "outside set, by more than chance explains. Quote the outside figure."
             )
-    return warnings
+
+
+def _is_lower(one: Scores, other: Scores, key: str) -> bool:
+    """Whether Newcombe's interval for the difference of two independent rates lies below zero."""
+    reach = math.hypot(one["intervals"][key][1] - one[key], other[key] - other["intervals"][key][0])
+    return bool(other[key] - one[key] > reach)
 
 
 def outside_set(results: Results) -> str:
@@ -86,15 +216,18 @@ def _composition(results: Results, audit: Results) -> str:
 
 def methods_paragraph(results: Results) -> str:
     """Return the procedure in the words of a paper."""
-    return " ".join([*_data(results), *_procedure(results), *_statistics(results)])
+    audit = results["audit"]
+    data = [f"We analysed {_composition(results, audit)}.", *exclusions(audit), *partitions(results)]
+    return " ".join([*data, *procedure(results), *_statistics(results)])
 
 
-def _data(results: Results) -> list[str]:
+def exclusions(audit: Results) -> list[str]:
+    return [f"We excluded {count(size)} ({reason})." for reason, size in audit["excluded"].items()]
+
+
+def partitions(results: Results) -> list[str]:
     audit, settings = results["audit"], results["settings"]
-    sentences = [f"We analysed {_composition(results, audit)}."]
-    sentences += [f"We excluded {count(size)} ({reason})." for reason, size in audit["excluded"].items()]
-    if "supplied_splits" in audit:
-        sentences.append("The supplied splits were pooled.")
+    sentences = ["The supplied splits were pooled."] if "supplied_splits" in audit else []
     repeats = f", repeated {settings['repeats']} times" if settings["repeats"] > 1 else ""
     sentences.append(f"All methods shared one stratified {settings['folds']}-fold cross-validation{repeats}.")
     if not settings["grouping"]:
@@ -114,7 +247,7 @@ def _data(results: Results) -> list[str]:
     return sentences
 
 
-def _procedure(results: Results) -> list[str]:
+def procedure(results: Results) -> list[str]:
     turns = ", of the upright image or averaged over its eight flips and turns" * results["settings"]["turns"]
     sentences = [
         "Whole images were resized to {} x {} pixels".format(*results["input"])
@@ -144,11 +277,13 @@ def _procedure(results: Results) -> list[str]:
 
 
 def _statistics(results: Results) -> list[str]:
-    sentences = [
-        "Scores were computed from the pooled held-out predictions of each repeat and averaged; "
-        "95% intervals are Wilson's, at the effective sample size that the variation between groups implies, "
-        "and differences between methods come from 1,000 paired bootstrap resamples of whole groups."
-    ]
+    auto, sentences = results["methods"]["auto"], [STATISTICS]
+    if auto.get("grades"):
+        sentences.append(
+            "Agreement of grades is Cohen's quadratic-weighted kappa, with a bootstrap interval."
+        )
+    if patients := auto.get("patients"):
+        sentences.append(f"We also scored each patient. {patients['joining']}")
     if "test" in results:
         sentences += [
             "The pipeline was then refitted on all images and applied once, unchanged, to an outside set.",

@@ -23,6 +23,9 @@ from kerasrepr.scoring.resampling import percentiles, resamples
 RATES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "f1", "auc")
 COMPARED = ("balanced_accuracy", "auc")
 
+_Resampled = tuple[dict[str, float], dict[str, np.ndarray]]
+"""Every rate, and its value in each resample."""
+
 
 def summaries(
     methods: Mapping[str, Predictions],
@@ -40,10 +43,7 @@ def summaries(
     """
     found, first = {}, None
     for name, answers in methods.items():
-        weights = np.ones((1, len(answers.labels)))
-        scores = {key: rate[0] for key, rate in rates(answers, weights, specificity, prevalence).items()}
-        parts = [rates(answers, weights, specificity, prevalence) for weights in resamples(answers.groups)]
-        drawn = {key: np.concatenate([part[key] for part in parts]) for key in scores}
+        scores, drawn = _resampled(answers, specificity, prevalence)
         summary: dict[str, Any] = {key: _number(rate) for key, rate in scores.items()}
         summary["intervals"] = {
             key: list(_interval(answers, key, float(rate), drawn[key], prevalence))
@@ -54,16 +54,15 @@ def summaries(
         if folds is not None:
             summary["fold_spread"] = _spread(answers, folds)
         if first:
-            summary["minus_auto"] = {
-                key: {
-                    "difference": _number(scores[key] - first[0][key]),
-                    "interval": percentiles(drawn[key] - first[1][key], _independent(answers)),
-                }
-                for key in COMPARED
-            }
+            summary["minus_auto"] = _minus((scores, drawn), first, _independent(answers))
         first = first or (scores, drawn)
         found[name] = {**summary, **reliability(answers), "confusion": _confusion(answers)}
     return found
+
+
+def differences(answers: Predictions, baseline: Predictions) -> dict[str, dict[str, Any]]:
+    """Return by how much `answers` beat `baseline` on the same images, in each of `COMPARED`."""
+    return _minus(_resampled(answers), _resampled(baseline), _independent(answers))
 
 
 def rates(
@@ -100,6 +99,23 @@ def rates(
     with np.errstate(invalid="ignore", divide="ignore"):
         repeats = list(map(of_repeat, answers.decided, answers.probabilities))
     return {key: np.mean([repeat[key] for repeat in repeats], axis=0) for key in repeats[0]}
+
+
+def _resampled(answers: Predictions, specificity: float = 0.9, prevalence: float | None = None) -> _Resampled:
+    whole = rates(answers, np.ones((1, len(answers.labels))), specificity, prevalence)
+    parts = [rates(answers, weights, specificity, prevalence) for weights in resamples(answers.groups)]
+    drawn = {key: np.concatenate([part[key] for part in parts]) for key in whole}
+    return {key: rate[0] for key, rate in whole.items()}, drawn
+
+
+def _minus(one: _Resampled, other: _Resampled, groups: float) -> dict[str, dict[str, Any]]:
+    return {
+        key: {
+            "difference": _number(one[0][key] - other[0][key]),
+            "interval": percentiles(one[1][key] - other[1][key], groups),
+        }
+        for key in COMPARED
+    }
 
 
 def _independent(answers: Predictions) -> float:

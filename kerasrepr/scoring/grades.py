@@ -34,6 +34,7 @@ def find_order(names: Sequence[str], asked: Sequence[str] = ()) -> list[int] | N
     Args:
         asked: The names in that order, singly or with commas, or "none". By default the names must show it.
     """
+    asked = [asked] if isinstance(asked, str) else asked
     listed = [part for entry in asked for part in ([entry] if entry in names else entry.split(","))]
     listed = [name if name in names else name.strip() for name in listed]
     if listed == ["none"]:

@@ -1,9 +1,11 @@
 """Which images a study uses, under which labels, and which of them belong together."""
 
 import logging
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -88,6 +90,20 @@ def define_task(images: ImageSet, positive: Sequence[str]) -> dict[str, str]:
         positive = [ranked[-1][0]]
         logger.info("Taking %r as the positive class. --positive chooses another.", positive[0])
     return against_the_rest(names, positive)
+
+
+def set_test_apart(source: ImageSet, outside: ImageSet | None) -> tuple[ImageSet, ImageSet | None]:
+    """Hold out the source's test split if the source is also the outside set. Else say what is pooled."""
+    if source.splits is None or len(sizes := Counter(source.splits)) < 2:
+        return source, outside
+    if outside is not None and "test" in sizes and _is_same(source, outside):
+        return source.take(source.splits != "test"), outside.split("test")
+    listed = ", ".join(f"{name} {size:,}" for name, size in sizes.items())
+    advice = "" if outside is not None else " To score one apart, pass it as --test and the rest as --data."
+    if outside is None and "test" in sizes:
+        advice = f" To hold out the test split, add --test {shlex.quote(source.name)}"
+    logger.info("The supplied splits (%s) are pooled and cross-validated together.%s", listed, advice)
+    return source, outside
 
 
 def admit(source: ImageSet, task: Mapping[str, str], settings: StudySettings) -> Cohort:
@@ -178,6 +194,10 @@ def admit_outside(
             "so it is no outside set. To hold out a test folder, pass only the training folder as --data."
         )
     return outside.without(shared, "a copy of it, or its group, is in the study's images")
+
+
+def _is_same(one: ImageSet, other: ImageSet) -> bool:
+    return Path(one.name).resolve() == Path(other.name).resolve() and np.array_equal(one.labels, other.labels)
 
 
 def _corners(image: np.ndarray) -> np.ndarray:

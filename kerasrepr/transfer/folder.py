@@ -22,7 +22,8 @@ from kerasrepr.transfer.settings import NETWORKS
 logger = logging.getLogger(__name__)
 
 UNFINISHED = ".unfinished"
-OUTPUTS = ("model.keras", "report.html", "predictions.csv", "test_predictions.csv", "split.csv", "figures")
+TABLES = ("predictions.csv", "test_predictions.csv", "suspects.csv", "split.csv")
+OUTPUTS = ("model.keras", "report.html", "figures", *TABLES)
 
 READING = 2
 """Raised when a release reads some source in a new way, so that its fingerprint changes."""

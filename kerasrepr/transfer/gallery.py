@@ -9,6 +9,7 @@ from kerasrepr.reports.study import Picture
 from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.handcrafted import segment
+from kerasrepr.transfer.suspects import rank_suspects
 
 SIDE = 220
 MOST_ERRORS, SEGMENTATIONS = 24, 8
@@ -17,17 +18,15 @@ MOST_ERRORS, SEGMENTATIONS = 24, 8
 def misclassified(cohort: Cohort, answers: Predictions) -> list[Picture]:
     """Return images that were wrong in half of the repeats or more: one per group, the surest first."""
     images, names = cohort.images, cohort.images.class_names
-    wrong = answers.decided != images.labels
-    truth = answers.probabilities.mean(axis=0)[np.arange(len(images)), images.labels]
-    rows = np.argsort(truth)
-    rows = rows[wrong[:, rows].mean(axis=0) >= 0.5]
-    rows = rows[np.sort(np.unique(cohort.clusters[rows], return_index=True)[1])]
-    pictures = []
-    for row in rows[:MOST_ERRORS]:
-        called = np.bincount(answers.decided[wrong[:, row], row]).argmax()
-        often = f"{wrong[:, row].sum()} of {len(wrong)} wrong"
-        caption = f"{names[images.labels[row]]}, called {names[called]} ({often})"
-        pictures.append(Picture(_shrunk(images.image(row)), Path(images.paths[row]).name, caption))
+    repeats, pictures = len(answers.decided), []
+    shown: set[int] = set()
+    for one in rank_suspects(answers):
+        if not one.disputed or cohort.clusters[one.row] in shown or len(shown) == MOST_ERRORS:
+            continue
+        shown.add(cohort.clusters[one.row])
+        said = f"Labelled {names[images.labels[one.row]]}, called {names[one.predicted]}"
+        caption = f"{said} ({one.wrong} of {repeats})"
+        pictures.append(Picture(_shrunk(images.image(one.row)), Path(images.paths[one.row]).name, caption))
     return pictures
 
 

@@ -1,19 +1,19 @@
 """From predictions to the content of `results.json`, which holds nothing about any one image."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from kerasrepr.scoring import Predictions, diagnostic, roc
+from kerasrepr.scoring.details import Task
+from kerasrepr.scoring.grades import find_order
+from kerasrepr.transfer.characteristics import Characteristics
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.settings import StudySettings
 
 SHORTCUT_SHARE = 1 / 3
 """A shortcut matters when it has this share of the headline's lead over chance."""
-
-MOST_VALUES, LEAST_GROUPS = 12, 5
-"""Unasked, a column is broken down if it has few values, each typically shared by several groups."""
 
 
 def score_methods(
@@ -41,17 +41,20 @@ def shortcut_is_near(methods: Mapping[str, Mapping[str, Any]]) -> bool:
     )
 
 
-def by_column(cohort: Cohort, answers: Predictions, settings: StudySettings) -> dict[str, dict[str, Any]]:
-    """Return the scores within each value of the extra columns, such as the site."""
-    tables = {}
-    for name, cells in cohort.images.columns.items():
-        if name not in settings.by and (settings.by or settings.anonymous or len(set(cells)) > MOST_VALUES):
-            continue
-        parts = {value: cells == value for value in sorted(set(cells))}
-        shared = np.median([len(np.unique(cohort.clusters[rows])) for rows in parts.values()])
-        if name in settings.by or (len(parts) > 1 and shared >= LEAST_GROUPS):
-            tables[name] = {value: _within(answers.take(rows), settings) for value, rows in parts.items()}
-    return tables
+def scoring_task(names: Sequence[str], grades: Sequence[str], threshold: float | None = None) -> Task:
+    """Of two classes a study's second is the positive one. More may be ordered grades."""
+    return Task(names, [0, 1] if len(names) == 2 else find_order(names, grades), threshold)
+
+
+def by_column(
+    cohort: Cohort, answers: Predictions, settings: StudySettings, outside: Cohort | None = None
+) -> dict[str, dict[str, Any]]:
+    """Return the scores within each value or band of the extra columns, as the cohort table divides them."""
+    breakdowns = Characteristics(cohort, outside, settings.by, settings.anonymous).breakdowns()
+    return {
+        name: {value: _within(answers.take(rows), settings) for value, rows in parts.items()}
+        for name, parts in breakdowns.items()
+    }
 
 
 def _within(answers: Predictions, settings: StudySettings) -> dict[str, Any]:

@@ -35,6 +35,7 @@ grades_option = click.option(
     is_flag=True,
     help="Also score the images that trained a model, as --split train does.",
 )
+@grades_option
 @crops_option
 @click.option("--ensemble", is_flag=True, help="Also score the mean of the models' probabilities.")
 @click.option(
@@ -58,12 +59,13 @@ def command(
 ) -> None:
     """Score models on labelled images.
 
-    MODEL is a run or study folder, a .keras file, or published weights such as resnet18.a1_in1k.
+    MODEL is a run or study folder, a .keras file, an ONNX or LiteRT export, or published weights such as
+    resnet18.a1_in1k.
     """
-    from .console import print_json, start_keras
+    from .console import print_json, start_for
 
     images, examples = (source.load(), None) if support is None else source.load_with(support)
-    start_keras()
+    start_for(*models, support=support or options["shots"])
     from kerasrepr.evaluation import evaluate
 
     named: list[Any] = list(models)

@@ -1,10 +1,10 @@
 """What an evaluation returns, and the files that it writes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from kerasrepr.evaluation.submission import has_ilsvrc_classes, write_submission
 from kerasrepr.files import atomic, write_csv, write_json
 from kerasrepr.inference.views import describe
 from kerasrepr.info import ModelInfo
+from kerasrepr.notebook import Displayed, drawn, frame
 from kerasrepr.scoring import Difference, Predictions, Scores, score
 from kerasrepr.scoring.details import Task, details, overall
 from kerasrepr.scoring.grades import find_order
@@ -43,7 +44,7 @@ class SupportUsed:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Evaluation(Displayed):
     """One model on one set of images. Every array has a row for each of `images`.
 
     Attributes:
@@ -147,6 +148,26 @@ class Evaluation:
             "embedding": self.embedding and asdict(self.embedding),
         }
 
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each image, as in `images.csv`."""
+        header, rows = _image_table(self)
+        return frame([dict(zip(header, row, strict=True)) for row in rows])
+
+    def _summary_frame(self) -> Any:
+        scores = self.to_json()
+        titles = {"top1": "Top-1", "top5": "Top-5", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
+        rows = [
+            (title, scores[key], *scores[f"{key}_interval"])
+            for key, title in titles.items()
+            if scores.get(key) is not None and (key != "top5" or len(self.info.class_names) > 5)
+        ]
+        return frame([dict(zip(("score", "value", "low", "high"), row, strict=True)) for row in rows])
+
+    def _pictures(self) -> Iterator[bytes]:
+        yield drawn(partial(_draw_confusion, self))
+        if "roc" in _curves(self):
+            yield drawn(partial(_draw_curve, self, "roc"))
+
 
 def write_results(results: Sequence[Evaluation], folder: Path) -> None:
     """Write the scores, and each model's tables and pictures, numbered if there are several.
@@ -174,7 +195,7 @@ def write_results(results: Sequence[Evaluation], folder: Path) -> None:
                 _draw_mistakes(result, staged(f"{prefix}mistakes.png"))
 
 
-def _write_images(result: Evaluation, path: Path) -> None:
+def _image_table(result: Evaluation) -> tuple[list[str], Iterator[list[Any]]]:
     names, others = result.info.class_names, range(2, result.ranked.shape[1] + 1)
     header = ["path", "label", "predicted", "correct", "probability", "label_probability", "trained_on"]
     rows = (
@@ -183,14 +204,21 @@ def _write_images(result: Evaluation, path: Path) -> None:
             names[label],
             names[ranked[0]],
             int(ranked[0] == label),
-            f"{result.confidences[row, 0]:.6f}",
-            f"{result.label_probabilities[row]:.6f}",
+            float(result.confidences[row, 0]),
+            float(result.label_probabilities[row]),
             int(result.trained_on[row]),
             *(names[index] for index in ranked[1:]),
         ]
         for row, (label, ranked) in enumerate(zip(result.labels, result.ranked, strict=True))
     )
-    write_csv(path, header + [f"rank{place}" for place in others], rows)
+    return header + [f"rank{place}" for place in others], rows
+
+
+def _write_images(result: Evaluation, path: Path) -> None:
+    header, rows = _image_table(result)
+    write_csv(
+        path, header, ([f"{cell:.6f}" if isinstance(cell, float) else cell for cell in row] for row in rows)
+    )
 
 
 def _write_classes(result: Evaluation, path: Path) -> None:

@@ -44,6 +44,15 @@ def draw_all(results: Results, folder: Path) -> dict[str, Path]:
     return files
 
 
+def draw_leading(results: Results, path: Path) -> None:
+    """Draw the confusion matrix and the ROC curves of the set that the headline is about."""
+    plots = _of_one_set(results.get("test") or results["methods"]["auto"], results, {})
+    with figure(path, 8.8, 3.8) as canvas:
+        for place, name in enumerate(("confusion", "roc"), start=1):
+            if name in plots:
+                plots[name](canvas.add_subplot(1, 2, place))
+
+
 def _of_one_set(scores: Scores, results: Results, rivals: Results) -> dict[str, Plot]:
     plots: dict[str, Plot] = {
         "confusion": lambda axes: _confusion(axes, np.array(scores["confusion"]), results["classes"]),

@@ -5,16 +5,19 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath, read_record, write_csv, write_json
+from kerasrepr.notebook import Displayed, drawn, frame
 from kerasrepr.probing.store import Store
 from kerasrepr.records import folders, split
 from kerasrepr.reports.study import FORMAT_VERSION, RESULTS
+from kerasrepr.reports.study_figures import draw_leading
 from kerasrepr.scoring import Predictions
 from kerasrepr.transfer.cohort import Cohort
 from kerasrepr.transfer.settings import NETWORKS
@@ -30,7 +33,7 @@ READING = 2
 
 
 @dataclass(frozen=True)
-class Study:
+class Study(Displayed):
     """A finished study.
 
     Attributes:
@@ -39,13 +42,30 @@ class Study:
     """
 
     folder: Path
-    results: dict[str, Any]
+    results: dict[str, Any] = field(repr=False)
 
     @classmethod
     def open(cls, folder: StrPath) -> "Study":
         if not Path(folder, RESULTS).is_file():
             raise InputError(f"There is no finished study in {folder}.")
         return cls(Path(folder), read_record(Path(folder, RESULTS), FORMAT_VERSION))
+
+    def __fspath__(self) -> str:
+        """A study stands for its folder wherever a model is asked for."""
+        return str(self.folder)
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row of scores for any outside set, and then for each method."""
+        outside = {"auto, outside set": self.results["test"]} if "test" in self.results else {}
+        return frame(
+            [
+                {"method": name, **{key: value for key, value in scores.items() if isinstance(value, float)}}
+                for name, scores in (outside | self.results["methods"]).items()
+            ]
+        )
+
+    def _pictures(self) -> Iterator[bytes]:
+        yield drawn(partial(draw_leading, self.results))
 
 
 def default_folder(source: str) -> Path:

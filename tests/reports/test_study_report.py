@@ -8,8 +8,10 @@ import pytest
 
 from kerasrepr.reports import study_text
 from kerasrepr.reports.study import Gallery, write_report
+from kerasrepr.transfer import Study
 
-STORED = json.loads((Path(__file__).parents[1] / "stored/study-1/results.json").read_text())
+FOLDER = Path(__file__).parents[1] / "stored/study-1"
+STORED = json.loads((FOLDER / "results.json").read_text())
 
 
 def test_the_results_of_an_earlier_release_still_give_a_page(tmp_path):
@@ -38,3 +40,10 @@ def test_an_outside_set_leads_the_headline():
 def test_a_clear_fall_on_the_outside_set_is_a_warning(outside, warns):
     warnings = study_text.warnings_for(with_outside(*outside))
     assert any(warning.startswith("Sensitivity fell from 100.0%") for warning in warnings) == warns
+
+
+def test_a_notebook_shows_a_study_as_its_methods_and_plots():
+    pytest.importorskip("pandas")
+    done = Study.open(FOLDER)
+    assert done.to_frame().set_index("method").loc["auto", "balanced_accuracy"] == 1
+    assert done._repr_html_().count("<img") == 1 and Path(done) == FOLDER

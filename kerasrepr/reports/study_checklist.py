@@ -148,8 +148,9 @@ def _findings(results: Results) -> Iterator[Topic]:
     yield Topic(
         "Robustness and explanation",
         "Corners, size and format alone reach an AUC of "
-        f"{rate(results['methods']['shortcut']['auc'], 'auc')}. "
-        "The report lists the most useful features, which were not clinically validated.",
+        f"{rate(results['methods']['shortcut']['auc'], 'auc')}."
+        + " The report lists the most useful features, which no one has validated."
+        * bool(results["similes"]),
     )
     yield Topic(
         "Failures",

@@ -1,7 +1,7 @@
 """The sentences of a study's report, from the content of its `results.json`."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from kerasrepr.data.wording import count, some
@@ -30,7 +30,7 @@ def describe_method(name: str, results: Results) -> str:
         return _METHODS[name]
     features, _, mask = name.partition("-")
     if features != "handcrafted":
-        return f"Transferred from {features}, {_MASKS[mask]}, SVM"
+        return f"Transferred from {features} of {results['backbone']}, {_MASKS[mask]}, SVM"
     kind = "ABCD rule" if results["settings"]["domain"] == "skin" else "Colour, Gabor, LBP and HOG"
     return f"{kind}, {_MASKS[mask]}, SVM"
 
@@ -85,6 +85,19 @@ def contents(scores: Scores) -> str:
     parts["decision_curve"] = "decision curve"
     listed = ", ".join(name for key, name in parts.items() if scores.get(key))
     return listed[0].upper() + listed[1:]
+
+
+def blend_shares(results: Results) -> str:
+    """Say what the saved model's answer is made of."""
+
+    def listed(shares: Iterable[tuple[str, float]]) -> str:
+        return ", ".join(f"{name} {share:.0%}" for name, share in shares if share > 0.005)
+
+    model, whole = results["model"], "all layers together"
+    if len(backbones := results.get("backbones", [])) > 1:
+        whole = f"whole networks ({listed(zip(backbones, model['backbone_shares'], strict=True))})"
+    single = listed(model["shares"].items())
+    return f"Half of its answer comes from {whole}, and half from single layers ({single})."
 
 
 def decision_rule(results: Results) -> str:
@@ -249,11 +262,18 @@ def partitions(results: Results) -> list[str]:
 
 def procedure(results: Results) -> list[str]:
     turns = ", of the upright image or averaged over its eight flips and turns" * results["settings"]["turns"]
+    backbones = results.get("backbones", [results["backbone"]])
+    networks = "a pretrained network" if len(backbones) == 1 else f"{len(backbones)} pretrained networks"
+    pooled = ["a feature map to its spatial mean and standard deviation"]
+    if any(layer.endswith("class_token") for layer in results["model"]["shares"]):
+        pooled.append(
+            "a transformer's normalised patches to their mean, deviation, maximum, minimum and central mean, "
+            "beside the class token of every block"
+        )
     sentences = [
         "Whole images were resized to {} x {} pixels".format(*results["input"])
-        + f" and passed through a pretrained network ({results['backbone']}).",
-        f"The main method pooled each of {', '.join(results['layers'])} (a feature map to its spatial "
-        f"mean and standard deviation){turns}, standardised the features, "
+        + f" and passed through {networks} ({', '.join(backbones)}).",
+        f"The main method pooled each stage ({'; '.join(pooled)}){turns}, standardised the features, "
         "and blended class-balanced ridge classifiers.",
         "Pooling, penalties, blend, logistic calibration and decision rule were chosen within each training "
         "fold, by leave-one-group-out validation.",
@@ -263,6 +283,8 @@ def procedure(results: Results) -> list[str]:
             "Baselines scaled each feature to 0-1 and used a class-balanced RBF support vector machine, "
             "tuned for AUC in grouped inner folds."
         )
+    if len(backbones) > 1 and set(results["methods"]) - {"auto", "shortcut"}:
+        sentences.append(f"Any baseline with a network used {results['backbone']} alone.")
     for name, recipe in results["recipes"].items():
         sentences.append(
             f"For the {name} baseline, a network was trained on each training fold for "

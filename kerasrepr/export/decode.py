@@ -1,6 +1,6 @@
 """`kerasrepr.data.decode` for JPEG and PNG, in TensorFlow operations.
 
-Whatever these cannot read as `predict` would, they refuse with an `InvalidArgumentError`.
+A graph cannot catch an error, so each file is examined first, and decoded only if nothing is wrong with it.
 """
 
 from collections.abc import Callable
@@ -15,29 +15,57 @@ MOST_SEGMENTS = 10_000
 """The steps allowed for reading a JPEG's header."""
 
 _ORIENTATION_TAG = 0x112
+_FRAMES = (
+    0xFFC0,
+    0xFFC1,
+    0xFFC2,
+    0xFFC9,
+    0xFFCA,
+)  # sequential or progressive, and neither lossless nor tiered
+_FRAME_FIELDS = ((4, 1), (5, 2), (7, 2), (9, 1))  # the place and size of its bits, height, width and channels
+
+
+Decoded = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
+"""The pixels, the EXIF block, and what is wrong with the file, or ""."""
 
 
 def decode_image(data: tf.Tensor, pixel_range: PixelRange | None = None) -> tf.Tensor:
-    """Return one encoded file as upright uint8 RGB."""
-    jpeg = _starts(data, b"\xff\xd8\xff")
-    data = _require(data, jpeg | _starts(data, b"\x89PNG"), "Only JPEG and PNG images are served.")
-    image, exif = tf.cond(jpeg, lambda: _jpeg(data), lambda: _png(data, pixel_range))
-    return tf.ensure_shape(_upright(image, _orientation(exif)), (None, None, 3))
+    """Return one encoded file as upright uint8 RGB.
+
+    What cannot be read as `predict` would read it raises an `InvalidArgumentError`.
+    """
+    image, error = image_or_error(data, pixel_range)
+    with tf.control_dependencies([tf.debugging.Assert(error == b"", [error])]):
+        return tf.identity(image)
 
 
-def _require(data: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
-    """Return `data` once the condition holds, so that nothing is decoded before it is checked."""
-    with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
-        return tf.identity(data)
+def image_or_error(data: tf.Tensor, pixel_range: PixelRange | None) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return a file's upright RGB and "", or else one black pixel and what is wrong with the file."""
+    readers: list[tuple[tf.Tensor, Callable[[], Decoded]]] = [
+        (_starts(data, b"\xff\xd8\xff"), lambda: _jpeg(data)),
+        (_starts(data, b"\x89PNG"), lambda: _png(data, pixel_range)),
+    ]
+    other = _black(), tf.constant(b""), tf.constant("Only JPEG and PNG images are served.")
+    image, exif, error = tf.case(readers, default=lambda: other)
+    return tf.ensure_shape(_upright(image, _orientation(exif)), (None, None, 3)), error
 
 
-def _require_size(data: tf.Tensor, height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+def _black() -> tf.Tensor:
+    return tf.zeros((1, 1, 3), tf.uint8)
+
+
+def _unless(faults: dict[str, tf.Tensor], read: Callable[[], tf.Tensor], exif: tf.Tensor) -> Decoded:
+    """Decode, unless one of the faults holds. The first that does is the error."""
+    first = tf.argmax(tf.cast([*faults.values(), True], tf.int32))
+    error = tf.constant([*faults, ""])[first]
+    return tf.cond(error == b"", read, _black), exif, error
+
+
+def _size_fault(height: tf.Tensor, width: tf.Tensor) -> dict[str, tf.Tensor]:
     height, width = tf.cast(height, tf.float64), tf.cast(width, tf.float64)
-    fits = (height * width <= PIXEL_LIMIT) & (
-        tf.maximum(height, width) <= ASPECT_LIMIT * tf.minimum(height, width)
-    )
+    thin = tf.maximum(height, width) > ASPECT_LIMIT * tf.minimum(height, width)
     limits = f"{PIXEL_LIMIT // 10**6} megapixels, or of {ASPECT_LIMIT} to 1"
-    return _require(data, fits, f"The image is over the limit of {limits}.")
+    return {f"The image is over the limit of {limits}.": (height * width > PIXEL_LIMIT) | thin}
 
 
 def _part(data: tf.Tensor, start: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:
@@ -66,31 +94,38 @@ def _contains(data: tf.Tensor, pattern: str) -> tf.Tensor:
     return tf.strings.regex_full_match(data, rf"\C*(?:{pattern})\C*")
 
 
-def _jpeg(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Return a JPEG's pixels, and its EXIF block."""
+def _has(data: tf.Tensor, marker: bytes) -> tf.Tensor:
+    return tf.strings.length(_before(data, marker)) < tf.strings.length(data)
 
-    def in_header(at: tf.Tensor, exif: tf.Tensor, adobe: tf.Tensor) -> tf.Tensor:
+
+def _jpeg(data: tf.Tensor) -> Decoded:
+    def in_header(at: tf.Tensor, *found: tf.Tensor) -> tf.Tensor:
         return ~_starts(data, b"\xff\xda", at) & (at < tf.cast(tf.strings.length(data), tf.int64))
 
-    def step(at: tf.Tensor, exif: tf.Tensor, adobe: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def step(at: tf.Tensor, frame: tf.Tensor, exif: tf.Tensor, adobe: tf.Tensor) -> tuple[tf.Tensor, ...]:
         marker, length = _number(data, at, 2), _number(data, at + 2, 2)
         first = (marker == 0xFFE1) & _starts(data, b"Exif\0\0", at + 4) & (exif == b"")
         exif = tf.cond(first, lambda: _part(data, at + 10, length - 8), lambda: exif)
+        frame = tf.where(tf.reduce_any(marker == tf.constant(_FRAMES, tf.int64)), at, frame)
         segment = (marker >= 0xFFC0) & (marker < 0xFFFF) & ((marker < 0xFFD0) | (marker > 0xFFD9))
-        return tf.where(segment, at + 2 + length, at + 1), exif, adobe | (marker == 0xFFEE)
+        return tf.where(segment, at + 2 + length, at + 1), frame, exif, adobe | (marker == 0xFFEE)
 
-    start = tf.constant(2, tf.int64), tf.constant(b""), tf.constant(False)
-    end, exif, adobe = tf.while_loop(in_header, step, start, maximum_iterations=MOST_SEGMENTS)
-    checked = _require(data, _starts(data, b"\xff\xda", end), "The JPEG's header is damaged.")
-    height, width, channels = tf.unstack(tf.io.extract_jpeg_shape(checked))
-    # Without Adobe's marker, decoders disagree on whether the inks are stored inverted.
-    checked = _require(checked, (channels < 4) | adobe, "This CMYK JPEG is not served. Send it as RGB.")
-    checked = _require_size(checked, height, width)
-    return tf.io.decode_jpeg(checked, channels=3, dct_method="INTEGER_ACCURATE"), exif
+    start = tf.constant(2, tf.int64), tf.constant(0, tf.int64), tf.constant(b""), tf.constant(False)
+    scan, frame, exif, adobe = tf.while_loop(in_header, step, start, maximum_iterations=MOST_SEGMENTS)
+    bits, height, width, channels = (_number(data, frame + at, size) for at, size in _FRAME_FIELDS)
+    readable = (frame > 0) & (bits == 8) & (height * width > 0) & (channels != 2) & (channels <= 4)
+    faults = {
+        "The JPEG's header is damaged.": ~_starts(data, b"\xff\xda", scan),
+        "The JPEG is damaged, or of a kind that is not served.": ~readable | (channels == 0),
+        # Without Adobe's marker, decoders disagree on whether the inks are stored inverted.
+        "This CMYK JPEG is not served. Send it as RGB.": (channels == 4) & ~adobe,
+        **_size_fault(height, width),
+        "The JPEG is cut short.": ~_has(_part(data, scan, -1), b"\xff\xd9"),
+    }
+    return _unless(faults, lambda: tf.io.decode_jpeg(data, channels=3, dct_method="INTEGER_ACCURATE"), exif)
 
 
-def _png(data: tf.Tensor, pixel_range: PixelRange | None) -> tuple[tf.Tensor, tf.Tensor]:
-    """Return a PNG's pixels, and its EXIF block."""
+def _png(data: tf.Tensor, pixel_range: PixelRange | None) -> Decoded:
     header, deep = _before(data, b"IDAT"), _number(data, 24, 1) == 16
     transparent = (_number(data, 25, 1) >= 4) | _contains(header, "tRNS")
     starts = [tf.strings.length(_before(data, b"eXIf" + order)) for order in (b"II*\0", b"MM\0*")]
@@ -103,14 +138,19 @@ def _png(data: tf.Tensor, pixel_range: PixelRange | None) -> tuple[tf.Tensor, tf
         & in_text
         & (exif == b""),
     }
-    for kind, found in refusals.items():
-        data = _require(data, ~found, f"{kind} is not served. Save it again without that.")
-    data = _require_size(data, _number(data, 20, 4), _number(data, 16, 4))
+    height, width = _number(data, 20, 4), _number(data, 16, 4)
+    begins = _starts(data, b"\r\n\x1a\n\0\0\0\rIHDR", 4) & (height > 0) & (width > 0)
+    faults = {
+        "The PNG's header is damaged.": ~begins,
+        **{f"{kind} is not served. Save it again without that.": found for kind, found in refusals.items()},
+        **_size_fault(height, width),
+        "The PNG is cut short.": ~(_has(data, b"IDAT") & _has(data, b"IEND")),
+    }
     readers: list[tuple[tf.Tensor, Callable[[], tf.Tensor]]] = [
         (deep, lambda: _eight_bit(tf.io.decode_png(data, 3, tf.uint16), pixel_range)),
         (transparent, lambda: _over_white(tf.io.decode_png(data, 4))),
     ]
-    return tf.case(readers, default=lambda: tf.io.decode_png(data, 3)), exif
+    return _unless(faults, lambda: tf.case(readers, default=lambda: tf.io.decode_png(data, 3)), exif)
 
 
 def _eight_bit(image: tf.Tensor, pixel_range: PixelRange | None) -> tf.Tensor:

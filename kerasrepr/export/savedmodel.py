@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from kerasrepr import onednn
 from kerasrepr.data.decode import decode
-from kerasrepr.export.decode import decode_image
+from kerasrepr.export.decode import image_or_error
 from kerasrepr.export.resize import resize_and_crop
 from kerasrepr.export.samples import require_same_answers, sample_files
 from kerasrepr.export.warmup import write_warmup
@@ -44,25 +44,29 @@ class Network:
         return tf.nn.softmax(outputs) if self.info.logits else outputs
 
     def from_files(self, image_bytes: tf.Tensor) -> Answer:
-        def crop(file: tf.Tensor) -> tf.Tensor:
-            return resize_and_crop(decode_image(file, self.info.pixel_range), self.info.rule)
+        def crop(file: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            image, error = image_or_error(file, self.info.pixel_range)
+            return resize_and_crop(image, self.info.rule), error
 
-        spec = tf.TensorSpec((*self.info.rule.crop, 3), tf.uint8)
-        return self._answer(tf.map_fn(crop, image_bytes, fn_output_signature=spec))
+        specs = tf.TensorSpec((*self.info.rule.crop, 3), tf.uint8), tf.TensorSpec((), tf.string)
+        return self._answer(*tf.map_fn(crop, image_bytes, fn_output_signature=specs))
 
     def from_pixels(self, pixels: tf.Tensor) -> Answer:
-        return self._answer(resize_and_crop(pixels, self.info.rule))
+        return self._answer(resize_and_crop(pixels, self.info.rule), tf.fill(tf.shape(pixels)[:1], ""))
 
-    def _answer(self, crops: tf.Tensor) -> Answer:
+    def _answer(self, crops: tf.Tensor, errors: tf.Tensor) -> Answer:
+        """An image with an error gets empty labels, and probabilities of zero."""
         crops = tf.ensure_shape(crops, (None, *self.info.rule.crop, 3))  # another shape is another function
         every, names, threshold = self.probabilities(crops), self.info.class_names, self.info.threshold
         scores, top = tf.math.top_k(every, min(5, len(names)))
         decision = top[:, 0] if threshold is None else tf.cast(every[:, 1] >= threshold, tf.int32)
+        read = errors == b""
         return {
-            "probabilities": every,
-            "label": tf.gather(names, decision),
-            "labels": tf.gather(names, top),
-            "scores": scores,
+            "probabilities": tf.where(read[:, None], every, 0.0),
+            "label": tf.where(read, tf.gather(names, decision), ""),
+            "labels": tf.where(read[:, None], tf.gather(names, top), ""),
+            "scores": tf.where(read[:, None], scores, 0.0),
+            "error": errors,
         }
 
 

@@ -97,7 +97,7 @@ REFUSED = {
     "empty": (b"", "Only JPEG and PNG"),
     **{kind: (saved(kind), "Only JPEG and PNG") for kind in ("BMP", "GIF", "TIFF", "WEBP")},
     "cut in the header": (JPEG[:100], "header is damaged"),
-    "cut in the picture": (JPEG[:-100], "Invalid JPEG"),
+    "cut in the picture": (JPEG[:-100], "cut short"),
     "huge JPEG": (JPEG[:SIZE_AT] + struct.pack(">HH", 12_000, 12_000) + JPEG[SIZE_AT + 4 :], "megapixels"),
     "huge PNG": (png_of_size(2**31 - 1, 2**31 - 1), "megapixels"),
     "strip": (png_of_size(1, 100_000), "500 to 1"),

@@ -87,6 +87,18 @@ def test_without_keras_the_session_loader_answers_as_predict_does(model, export,
     assert np.shape(found["probabilities"]) == (4, 7)
 
 
+def test_an_unreadable_file_gets_an_error_and_spares_its_batch(export, photos):
+    jpeg, png = (path.read_bytes() for path in photos[:2])
+    bad = [b"", b"notes", jpeg[:-40], jpeg[:30], png[:-30], png[:12]]
+    served = tf.saved_model.load(str(export.folder)).signatures["serving_default"]
+    found, alone = (served(image_bytes=tf.constant(files)) for files in ([jpeg, *bad, png], [jpeg, png]))
+    errors = found["error"].numpy().tolist()
+    assert [bool(error) for error in errors] == [False, *[True] * 6, False]
+    assert b"cut short" in errors[3] and b"cut short" in errors[5]
+    assert set(found["label"].numpy()[1:-1]) == {b""} and not found["probabilities"].numpy()[1:-1].any()
+    np.testing.assert_allclose(found["probabilities"].numpy()[[0, -1]], alone["probabilities"], atol=1e-5)
+
+
 def test_bfloat16_halves_the_kernels_and_answers_nearly_as_float32_does(model, photos, tmp_path):
     folder = export_model(model, tmp_path, precision="bfloat16").folder
     stored = tf.train.load_checkpoint(str(folder / "variables" / "variables")).get_variable_to_dtype_map()

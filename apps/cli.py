@@ -20,6 +20,7 @@ COMMANDS = (
     "evaluate",
     "predict",
     "export",
+    "demo",
     "study",
     "compare",
     "explain",

@@ -61,10 +61,10 @@ class Displayed:
         table = self._summary_frame().to_html(
             index=False, max_rows=MOST_ROWS, max_cols=20, float_format="{:.4g}".format, na_rep="", border=0
         )
-        return _as_text(table + "".join(map(_image, self._pictures())))
+        return _as_text(table + "".join(map(image_tag, self._pictures())))
 
 
-def _image(png: bytes) -> str:
+def image_tag(png: bytes) -> str:
     content = base64.b64encode(png).decode()
     return f'<img style="max-width: min(100%, 40em)" src="data:image/png;base64,{content}">'
 

@@ -1,4 +1,5 @@
 import functools
+import shutil
 
 import keras
 import numpy as np
@@ -59,3 +60,17 @@ def test_a_layer_after_the_turns_gives_each_image_its_own_upright_row(colours, n
     np.testing.assert_allclose(
         features(model, images, "mean").values[:, :3], quarters.mean((1, 2)), atol=1e-3
     )
+
+
+def test_images_need_no_labels(by_colour, colours, tmp_path, cli):
+    by_colour().save(model := tmp_path / "model.keras")
+    loose = shutil.copytree(colours / "red", tmp_path / "loose")
+    shutil.copytree(colours / "blue", loose / "older")
+    (table := tmp_path / "list.csv").write_text("file\nloose/0-1.png\nloose/older/0-1.png\n")
+    for source, rows in ((loose, 48), (table, 2), (loose / "0-0.png", 1)):
+        result = cli("features", model, "--data", source, "--layer", "mean", "--out", tmp_path / "f.npz")
+        stored = np.load(tmp_path / "f.npz")
+        assert (result.exit_code, sorted(stored), len(stored["paths"])) == (0, ["features", "paths"], rows)
+        assert stored["features"].argmax(axis=1).tolist() == [
+            2 * ("older" in path) for path in stored["paths"]
+        ]

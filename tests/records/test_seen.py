@@ -93,3 +93,9 @@ def test_imagenets_files_are_known_by_name_and_called_so(make_images, tmp_path, 
     assert study(data, tmp_path / "study", backbone=model, **STUDY).results["audit"]["images"] == 17
     assert evaluate(model, data).scores.images == 17
     assert caplog.text.count("ImageNet, and names such as n01440764_7.png") == 2
+
+
+def test_a_users_own_split_table_beside_a_model_is_not_taken_for_ours(by_colour, colours, tmp_path):
+    by_colour().save(tmp_path / "model.keras")
+    (tmp_path / "split.csv").write_text("file,fold\n1.png,3\n")
+    assert evaluate(tmp_path / "model.keras", colours).scores.images == 72

@@ -28,7 +28,7 @@ _OPTIONS = (
     ),
     click.option("--batch-size", type=click.IntRange(1), help="Images per step, over all devices."),
     click.option("--rate", type=float, help="The peak learning rate. Muon's follows it in proportion."),
-    click.option("--mirror/--no-mirror", default=None, help="Reflect images. On, except for digit sets."),
+    click.option("--mirror/--no-mirror", default=None, help="Reflect images. By default, found from them."),
     click.option("--balance/--no-balance", default=None, help="Weight rare classes more."),
     click.option(
         "--set",

@@ -1,6 +1,6 @@
 """What a model knows about its input and its classes. It travels inside the `.keras` file."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from kerasrepr.errors import InputError, unknown
@@ -33,6 +33,17 @@ class ResizeRule:
             raise unknown("interpolation", self.interpolation, INTERPOLATIONS)
         if self.resize is not None and self.resize < max(self.crop):
             raise InputError(f"A crop of {self.crop} does not fit an image resized to {self.resize}.")
+
+    @property
+    def is_whole(self) -> bool:
+        """Nothing is cut off."""
+        return self.resize is None or (self.squash and self.crop == (self.resize, self.resize))
+
+    def uncropped(self) -> "ResizeRule":
+        """Return a rule that cuts nothing off. A model of large images keeps its crops for training."""
+        if self.resize is None or self.crop[0] != self.crop[1]:
+            return replace(self, resize=None, squash=False)
+        return replace(self, resize=self.crop[0], squash=True)
 
     def resized_shape(self, height: int, width: int) -> tuple[int, int]:
         """Return an image's height and width after resizing. The longer side rounds down, as in timm."""

@@ -1,7 +1,9 @@
 """The memory and cores that this process may use, which Docker, Kubernetes and Slurm limit by cgroups."""
 
+import ctypes
 import math
 import os
+import platform
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -30,6 +32,17 @@ def cores() -> int:
         if len(quota) == 2:  # otherwise the quota is "max" or -1
             allowed = min(allowed, math.ceil(quota[0] / quota[1]))
     return allowed
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep freed memory for the next training step, rather than fault it in again.
+
+    TensorFlow's input pipeline tells it to keep almost none, which costs a twentieth of each step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**29)
+        mallopt(mmap_threshold, 2**25)
 
 
 def _memory_budgets() -> Iterator[tuple[int, int]]:

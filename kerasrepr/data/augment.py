@@ -49,9 +49,13 @@ def crop_boxes(
     if how.crop == "scaled":
         area = sizes.prod(axis=1) * rng.uniform(how.min_area, 1, count)
         aspect = np.exp(rng.uniform(np.log(3 / 4), np.log(4 / 3), count))
+        if rule.is_whole:  # the patch is squashed as the whole image will be
+            aspect *= sizes[:, 1] / sizes[:, 0]
         extent = np.sqrt(np.stack([area / aspect, area * aspect], axis=1))
     else:
         zoom = rng.uniform(1, how.zoom, (count, 1)) if how.crop == "random" else 1
+        if rule.is_whole and how.crop != "none":  # leave room to move, as 224 has in 256
+            zoom = zoom * 256 / 224
         extent = np.array(rule.crop) * (sizes if rule.squash else shorter) / (zoom * (rule.resize or 1))
     extent = np.clip(np.round(extent), 1, sizes).astype(int)
     field = {"square": np.maximum(shorter, extent), "none": extent}.get(how.crop, sizes)

@@ -108,6 +108,8 @@ def kept_shape(shape: tuple[int, ...], rule: ResizeRule, zoom: float) -> tuple[i
     """Return the height and width at which a `PixelCache` keeps an image of this shape."""
     if rule.resize is None:
         return rule.crop
+    if rule.is_whole:
+        return min(shape[0], round(rule.resize * zoom)), min(shape[1], round(rule.resize * zoom))
     if min(shape[:2]) <= rule.resize * zoom:
         return shape[0], shape[1]
     height, width = rule.resized_shape(*shape[:2])

@@ -51,8 +51,8 @@ def finish_runs(
 
     for job in sorted(jobs, key=lambda job: job not in stored):
         log.info(f"Run {len(done) + 1} of {len(jobs)}: {job}.")
-        # Methods train at one image size, so their baseline must too.
-        given: dict[str, Any] = {"sizes": ()} | options[job.method] | job._asdict()
+        # Methods train at one image size and on every image, so their baseline must too.
+        given: dict[str, Any] = {"sizes": (), "check": 0} | options[job.method] | job._asdict()
         if done and job not in stored:  # the default size may have changed since the first run was stored
             given["image_size"] = next(iter(done.values()))["settings"]["image_size"]
         peers = {other: record for other, record in done.items() if other[-2:] == job[-2:]}

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from kerasrepr.data import ImageSet
+from kerasrepr.data.holdout import HOLDOUT
 from kerasrepr.data.wording import duration
 from kerasrepr.errors import InputError
+from kerasrepr.models import get_architecture
 from kerasrepr.models.architecture import SMALL_BELOW
 from kerasrepr.training import timing
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.preparation import Preparation, Request
-from kerasrepr.training.recipe import Recipe
+from kerasrepr.training.recipe import FREEZE_ALL, Recipe
 from kerasrepr.training.resizing import LEAST_SIDE, Form, phases
 from kerasrepr.training.stage import Stage
 from kerasrepr.training.supervisor import QUICK_SAVE, SAVING_SHARE, report_steps
@@ -35,6 +37,11 @@ TIMING_SECONDS = 60
 """The most that is spent on that."""
 CLOSING_SECONDS = 2.0
 """For the plot, the records and the end of the process."""
+SPARE_SHARE = 0.02
+"""Of the time that is left. A machine slows down more often than it speeds up."""
+LEAST_PROBED = 200
+FIT_SECONDS = 0.003
+"""For each image that a classifier is fitted to."""
 
 _NOMINAL_EPOCHS = 1000  # of the rehearsal's recipe: so many that a stage's share of them is not rounded
 
@@ -114,23 +121,28 @@ class Rehearsal(Task):
         self.repeated_seconds += spent + 2 * (validation or 0)
 
 
+def expected_scored(images: ImageSet) -> float:
+    """Return about how many images a run will score, before they are divided."""
+    splits = np.full(len(images), "train") if images.splits is None else images.splits
+    return float(np.sum(splits != "train") + ("val" not in splits) * np.sum(splits == "train") * HOLDOUT)
+
+
 def with_affordable_size(request: Request, images: ImageSet, budget: Budget) -> Request:
     """Shrink the input of a new network if scoring alone would take over a fifth of the budget."""
     settings, side = request.settings, request.settings.image_size
     if (
-        side is None or settings.architecture == "lenet5"
+        side is None or settings.weights or settings.architecture == "lenet5"
     ):  # weights bring their size, and LeNet-5 pads to its own
         return request
     # The small-image forms do more work for each pixel, so a network keeps its form.
     least = max(side // 2, LEAST_SIDE if side < SMALL_BELOW else SMALL_BELOW)
-    splits = np.full(len(images), "train") if images.splits is None else images.splits
-    scored = np.sum(splits != "train") + ("val" not in splits) * np.sum(splits == "train") / 10
     model, _ = request.build(images, settings.resolve_recipe(images, request.devices, request.changes))
     per_image = timing.time_network(model, request.precision)
-    (share,) = request.devices.cluster.largest([scored * per_image / (60 * budget.minutes)])
+    (share,) = request.devices.cluster.largest([expected_scored(images) * per_image / (60 * budget.minutes)])
     if share <= 0.2 or side <= least:
         return request
-    smaller = max(least, 8 * round(side * math.sqrt(0.15 / share) / 8))
+    step = max(8, get_architecture(settings.architecture).side_multiple())
+    smaller = step * max(math.ceil(least / step), round(side * math.sqrt(0.15 / share) / step))
     log.info(
         f"At {side} pixels, scoring alone would take {share:.0%} of the time, so the model takes {smaller}."
     )
@@ -143,48 +155,95 @@ def fit_to_budget(prepared: Preparation, budget: Budget, folder: RunFolder) -> P
     fitted = _fitted(prepared, budget, folder, pressed=True)
     epochs = fitted.recipe.epochs
     ample = epochs > AMPLE_EPOCHS or epochs * len(training) > AMPLE_IMAGES
-    if ample and request.recipe(training, epochs) != fitted.recipe:
+    if (
+        ample
+        and fitted.trains
+        and request.recipe(training, epochs) != request.recipe(training, epochs, pressed=True)
+    ):
         return _fitted(fitted, budget, folder, pressed=False)
     return fitted
 
 
-def _fitted(prepared: Preparation, budget: Budget, folder: RunFolder, pressed: bool) -> Preparation:
-    request, training, began = prepared.request, prepared.images("train"), time.monotonic()
-    nominal = request.recipe(training, _NOMINAL_EPOCHS, pressed)
-    rehearsal = replace(prepared, recipe=nominal).task(Rehearsal, folder, math.inf)
+@dataclass(frozen=True)
+class Costs:
+    """The seconds that the parts of a run take here.
+
+    Attributes:
+        recipe: The one that was rehearsed.
+        setup: Compiling the stages, and a method's work between them.
+        compiling: Getting a model ready for inference, once.
+        per_image: Inference, from the file.
+        saving: Writing the model.
+    """
+
+    recipe: Recipe
+    rehearsal: Rehearsal
+    setup: float
+    compiling: float
+    per_image: float
+    saving: float
+
+    @property
+    def closing(self) -> float:
+        return self.saving + self.compiling + self.rehearsal.scored * self.per_image + CLOSING_SECONDS
+
+    def probing(self, images: int) -> float:
+        return images and 2 * self.compiling + images * (self.per_image + FIT_SECONDS)
+
+    def training(self, epochs: float) -> float:
+        recipe, validation = replace(self.recipe, epochs=epochs), len(self.rehearsal.validation.images)
+        stages = (
+            stage.seconds(recipe, validation * self.per_image, self.saving) for stage in self.rehearsal.stages
+        )
+        return self.setup + self.compiling + sum(stages)
+
+
+def _rehearsed(prepared: Preparation, budget: Budget, folder: RunFolder) -> Costs:
+    request, began = prepared.request, time.monotonic()
+    rehearsal = prepared.task(Rehearsal, folder, math.inf)
     rehearsal.timing_seconds = budget.timing_seconds
     with request.devices.scope(), _quiet():
-        model = request.method.train(rehearsal)
-    # The run will compile, and do a method's work between its stages, as the rehearsal did.
+        model = request.method.train(rehearsal) if prepared.trains else prepared.model
     setup = time.monotonic() - began - rehearsal.repeated_seconds
-    scoring_setup, per_image = timing.time_scoring(
-        model, training, request.precision, budget.timing_seconds / 2
+    scoring = timing.time_scoring(
+        model, prepared.images("train"), request.precision, budget.timing_seconds / 2
     )
-    saving = timing.time_saving(model)
+    return Costs(prepared.recipe, rehearsal, setup, *scoring, timing.time_saving(model))
+
+
+def _fitted(prepared: Preparation, budget: Budget, folder: RunFolder, pressed: bool) -> Preparation:
+    request, training = prepared.request, prepared.images("train")
+    nominal = replace(prepared, recipe=request.recipe(training, _NOMINAL_EPOCHS, pressed))
+    costs = _rehearsed(nominal, budget, folder)
     prepared = prepared.with_recipe(prepared.recipe)
+    left = (1 - SPARE_SHARE) * budget.left - costs.closing
 
-    scoring = 2 * scoring_setup + rehearsal.scored * per_image  # validation is compiled too
-    validation = len(rehearsal.validation.images) * per_image
+    def slowest(value: float) -> float:
+        return request.devices.cluster.largest([value])[0]
 
-    def seconds(epochs: float) -> float:
-        stages = sum(
-            stage.seconds(replace(nominal, epochs=epochs), validation, saving) for stage in rehearsal.stages
-        )
-        return setup + stages + saving + scoring + CLOSING_SECONDS
+    def probing(changes: dict[str, Any]) -> float:
+        return costs.probing(nominal.changed(changes).fine_tuning().passes)
 
-    least = LEAST_STEPS * nominal.batch_size / len(training)
-    left, largest = budget.left, request.devices.cluster.largest
-    (missing,) = largest([seconds(least) - left])
-    if missing > 0:
-        shortest_run = 60 * budget.minutes + missing
-        needed = math.ceil(1.25 * shortest_run / 6) / 10
-        raise InputError(
-            f"--minutes {budget.minutes:g} is too short: with starting and scoring, the shortest run takes "
-            f"about {duration(shortest_run)}. Give --minutes {needed:g} or more, or a smaller "
-            "--image-size."
-        )
-    epochs = -largest([-_longest(seconds, least, left)])[0]  # the slowest worker's
-    return replace(prepared, recipe=request.recipe(training, epochs, pressed))
+    # The classifier is fitted to fewer images, rather than take over half of the time.
+    affordable = -slowest(-left / 2 / (costs.per_image + FIT_SECONDS))
+    changes: dict[str, Any] = {"probe": min(nominal.recipe.probe, max(LEAST_PROBED, int(affordable)))}
+    least = LEAST_STEPS * nominal.recipe.batch_size / len(costs.rehearsal.batches.rows)
+    missing = slowest(probing(changes) + costs.training(least) - left)
+    if missing <= 0 and nominal.trains:
+        epochs = -slowest(-_longest(costs.training, least, left - probing(changes)))
+        return replace(prepared, recipe=request.recipe(training, epochs, pressed).changed(changes))
+    changes["freeze"] = FREEZE_ALL  # there is no time for steps, but there may be for a classifier
+    if not nominal.changed(changes).trains and (missing := slowest(probing(changes) - left)) <= 0:
+        return prepared.changed(changes)
+    raise _too_short(budget, 60 * budget.minutes + missing)
+
+
+def _too_short(budget: Budget, shortest_run: float) -> InputError:
+    needed = math.ceil(1.25 * shortest_run / 6) / 10
+    return InputError(
+        f"--minutes {budget.minutes:g} is too short: with starting and scoring, the shortest run takes "
+        f"about {duration(shortest_run)}. Give --minutes {needed:g} or more, or a smaller --image-size."
+    )
 
 
 def _longest(seconds: Callable[[float], float], least: float, left: float) -> float:

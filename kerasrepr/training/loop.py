@@ -14,16 +14,18 @@ from kerasrepr import onednn
 from kerasrepr.data import ImageSet
 from kerasrepr.data.batches import Batches
 from kerasrepr.data.cache import PixelCache
+from kerasrepr.data.linking import numbered
 from kerasrepr.data.parallel import cores
 from kerasrepr.errors import InputError
 from kerasrepr.layers.base import on_tensorflow
 from kerasrepr.layers.multihead import all_layers
-from kerasrepr.machine import memory_limit
+from kerasrepr.machine import keep_freed_memory, memory_limit
 from kerasrepr.models import model_info
 from kerasrepr.models.precision import choose_precision
 from kerasrepr.training.checkpoint import Position, load_checkpoint
 from kerasrepr.training.cluster import Workers
 from kerasrepr.training.devices import Devices, choose_devices
+from kerasrepr.training.fine_tuning import FineTuning
 from kerasrepr.training.forecast import Forecast
 from kerasrepr.training.objective import compile_model, make_optimizer, prepared
 from kerasrepr.training.optimizer import Momentum
@@ -54,6 +56,8 @@ class _Steps(keras.utils.PyDataset):
         return len(self.steps)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
+        if index < 3:  # TensorFlow undoes it as the first batches are drawn
+            keep_freed_memory()
         try:
             return self.batches(self.steps[index])
         except (InputError, OSError) as error:
@@ -72,13 +76,23 @@ def fit(
 ) -> list[dict[str, float]]:
     """Train a model in memory on all of `images`, on one device, and return its history.
 
-    `new_layers` names the layers that train at `recipe.new_rate` times the rate.
+    `new_layers` names the layers that train at `recipe.new_rate` times the rate. Under a recipe for
+    fine-tuning, the classifier is fitted afresh, as in `train`.
     """
     info = model_info(model)
     pixels = PixelCache(replace(images, pixel_range=info.pixel_range), info.rule, recipe.zoom)
-    batches = Batches(pixels, np.arange(len(images)), recipe.batch_size, recipe, seed, recipe.balance)
-    stage = Stage(model, batches, recipe, len(images), new_layers=new_layers)
-    return run(stage, Devices(choose_devices().names[:1]), choose_precision(precision), Supervision())
+    rows, precision = np.arange(len(images)), choose_precision(precision)
+    clusters = rows if images.groups is None else numbered(images.groups)
+    tuning = FineTuning(model, pixels, rows, clusters, recipe, precision, seed)
+    history: list[dict[str, float]] = []
+
+    def train() -> None:
+        batches = Batches(pixels, tuning.taught, recipe.batch_size, recipe, seed, recipe.balance)
+        stage = Stage(model, batches, recipe, len(tuning.taught), new_layers=new_layers)
+        history.extend(run(stage, Devices(choose_devices().names[:1]), precision, Supervision()))
+
+    tuning.run(train)
+    return history
 
 
 def run(stage: Stage, devices: Devices, precision: str, supervision: Supervision) -> list[dict[str, float]]:

@@ -11,7 +11,9 @@ from kerasrepr.errors import InputError, unknown
 from kerasrepr.layers.multihead import all_layers
 from kerasrepr.models import model_info
 from kerasrepr.models.precision import set_precision
+from kerasrepr.training.fine_tuning import dense_classifier
 from kerasrepr.training.optimizer import Momentum
+from kerasrepr.training.recipe import FREEZE_ALL
 from kerasrepr.training.schedule import Schedule
 from kerasrepr.training.stage import Stage
 
@@ -22,9 +24,12 @@ def prepared(stage: Stage, precision: str) -> Iterator[None]:
     model, recipe = stage.model, stage.recipe
     layers = list(all_layers(model))
     names = [layer.name for layer in layers]
-    if recipe.freeze and recipe.freeze not in names:
-        raise unknown("layer", recipe.freeze, names)
-    frozen = layers[: names.index(recipe.freeze) + 1] if recipe.freeze else []
+    if recipe.freeze == FREEZE_ALL:
+        frozen = [layer for layer in layers if layer.name not in stage.new_layers]
+    elif recipe.freeze and recipe.freeze not in names:
+        raise unknown("layer", recipe.freeze, [FREEZE_ALL, *names])
+    else:
+        frozen = layers[: names.index(recipe.freeze) + 1] if recipe.freeze else []
     for part in stage.frozen:
         frozen += all_layers(part) if isinstance(part, keras.Model) else [part]
     if recipe.batch_norm == "frozen":
@@ -64,7 +69,8 @@ def make_optimizer(stage: Stage, precision: str) -> keras.Optimizer:
             muon_ratio=recipe.muon_rate / recipe.rate,
             muon_decay=recipe.muon_decay,
             muon_dtype="bfloat16" if precision == "bfloat16" else "float32",
-            boosts=_boosts(stage) if stage.new_layers else None,
+            adam_ratio=recipe.adam_rate / recipe.rate,
+            boosts=_adam_boosts(stage) if recipe.adam_rate else _boosts(stage) if stage.new_layers else None,
             use_ema=recipe.average > 0,
             ema_momentum=max(0.0, min(recipe.average, 1 - 20 / stage.steps)),  # a short run forgets its start
         )
@@ -96,4 +102,23 @@ def _boosts(stage: Stage) -> dict[int, float]:
                 boosts[id(weight)] = stage.recipe.new_rate
             elif stage.recipe.muon_rate and weight.ndim == 4:
                 boosts[id(weight)] = math.sqrt(np.square(weight.numpy()).sum() / weight.shape[-1] / 2)
+    return boosts
+
+
+def _adam_boosts(stage: Stage) -> dict[int, float]:
+    """Return the multipliers of Adam's rate, by each variable's `id`.
+
+    Adam's steps have a fixed size, and one backbone's weights are ten times as large as another's. So each
+    tensor's rate follows its root mean square, and one rate suits them all.
+    """
+    recipe, layers = stage.recipe, [layer for layer in all_layers(stage.model) if layer.weights]
+    fitted = dense_classifier(stage.model) if recipe.probe else None
+    boosts = {}
+    for earliness, layer in zip(np.linspace(1, 0, len(layers)), layers, strict=True):
+        for weight in layer.weights:
+            if layer.name in stage.new_layers and layer is not fitted:
+                boosts[id(weight)] = recipe.new_rate * 0.03
+            else:
+                size = max(math.sqrt(np.square(weight.numpy()).mean()), 0.005 if weight.ndim > 1 else 0.05)
+                boosts[id(weight)] = size * recipe.early_rate ** float(earliness)
     return boosts

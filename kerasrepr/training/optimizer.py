@@ -1,4 +1,4 @@
-"""The one optimizer: SGD with momentum, and optionally Muon on convolution kernels."""
+"""The one optimizer: SGD with momentum, with Muon on convolution kernels, or Adam throughout."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,6 +7,8 @@ import keras
 from keras import ops
 
 from kerasrepr.layers.base import Tensor, on_tensorflow
+
+ADAM_MEMORY = 0.999
 
 
 def orthogonalize(matrix: Tensor, dtype: str = "float32", steps: int = 3) -> Tensor:
@@ -44,6 +46,7 @@ class Momentum(keras.optimizers.Optimizer):
         muon_ratio: Muon's rate over SGD's.
         muon_decay: Muon's decay, which is decoupled.
         muon_dtype: The arithmetic of the orthogonalisation.
+        adam_ratio: If not 0, Adam makes every update, at this many times SGD's rate and without decay.
         boosts: Multiplies the rate of some variables, by `id`.
     """
 
@@ -56,12 +59,14 @@ class Momentum(keras.optimizers.Optimizer):
         muon_ratio: float = 0.0,
         muon_decay: float = 0.0,
         muon_dtype: str = "float32",
+        adam_ratio: float = 0.0,
         boosts: Mapping[int, float] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.momentum, self.nesterov, self.decay = momentum, nesterov, decay
         self.muon_ratio, self.muon_decay, self.muon_dtype = muon_ratio, muon_decay, muon_dtype
+        self.adam_ratio = adam_ratio
         self._boost_of = dict(boosts or {}).get
         self.rate_scale = self.add_variable((), "ones", "float32", name="rate_scale")
 
@@ -70,6 +75,7 @@ class Momentum(keras.optimizers.Optimizer):
             return
         super().build(variables)
         self.velocities = self.add_optimizer_variables(variables, "velocity")
+        self.squares = self.add_optimizer_variables(variables, "square") if self.adam_ratio else []
         self.boosts = [self._boost_of(id(variable), 1.0) for variable in variables]
         self.is_kernel = [variable.name == "kernel" for variable in variables]
 
@@ -83,6 +89,11 @@ class Momentum(keras.optimizers.Optimizer):
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         index = self._get_variable_index(variable)
         rate = ops.cast(learning_rate, "float32") * self.rate_scale * self.boosts[index]
+        if self.adam_ratio:
+            self._adam(
+                gradient, variable, self.velocities[index], self.squares[index], rate * self.adam_ratio
+            )
+            return
         if self.muon_ratio and self.is_kernel[index] and len(variable.shape) == 4:
             self._muon(gradient, variable, self.velocities[index], rate * self.muon_ratio)
             return
@@ -106,6 +117,33 @@ class Momentum(keras.optimizers.Optimizer):
         step = self.momentum * velocity - rate * gradient
         self.assign(velocity, step)
         self.assign_add(variable, self.momentum * step - rate * gradient if self.nesterov else step)
+
+    def _adam(
+        self, gradient: Tensor, variable: Tensor, mean: keras.Variable, square: keras.Variable, rate: Tensor
+    ) -> None:
+        first, second, epsilon = self.momentum, ADAM_MEMORY, 1e-8
+        steps = ops.cast(self.iterations + 1, "float32")
+        powers = ops.power(first, steps), ops.power(second, steps)
+        if on_tensorflow():
+            import tensorflow as tf
+
+            tf.raw_ops.ResourceApplyAdam(
+                var=variable.handle,
+                m=mean.value.handle,
+                v=square.value.handle,
+                beta1_power=powers[0],
+                beta2_power=powers[1],
+                lr=rate,
+                beta1=first,
+                beta2=second,
+                epsilon=epsilon,
+                grad=gradient,
+            )
+            return
+        self.assign(mean, first * mean + (1 - first) * gradient)
+        self.assign(square, second * square + (1 - second) * ops.square(gradient))
+        length = rate * ops.sqrt(1 - powers[1]) / (1 - powers[0])
+        self.assign_sub(variable, length * mean / (ops.sqrt(square) + epsilon))
 
     def _muon(self, gradient: Tensor, variable: Tensor, velocity: keras.Variable, rate: Tensor) -> None:
         step = self.momentum * velocity + gradient

@@ -18,6 +18,7 @@ from kerasrepr.records.seen import SeenImages
 from kerasrepr.records.split import Row, rows_of
 from kerasrepr.training import starting_weights
 from kerasrepr.training.devices import Devices
+from kerasrepr.training.fine_tuning import FineTuning
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.method import Method
 from kerasrepr.training.recipe import Recipe
@@ -51,11 +52,17 @@ class Request:
     precision: str
     pixel_range: str | Sequence[float] | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        return type(self.method) is Method
+
     def recipe(self, training: ImageSet, epochs: float | None = None, pressed: bool = False) -> Recipe:
         """Return the recipe for these training images, of its own length or another. See `Job.pressed`."""
         changes = self.changes if epochs is None else {**self.changes, "epochs": epochs}
-        plain = not self.settings.method
+        plain = self.is_plain
         recipe = self.settings.resolve_recipe(training, self.devices, changes, pressed and plain)
+        if not plain:  # a method's model need not be the one that it was given
+            recipe = replace(recipe, check=0)
         if not plain or self.settings.image_size == LEAST_SIDE:
             recipe = replace(recipe, sizes=())
         return self.method.adapt(recipe, training, self.devices.replicas).changed(changes)
@@ -112,9 +119,26 @@ class Preparation:
         model, _ = self.request.build(self.data.images, recipe)
         return replace(self, recipe=recipe, model=model)
 
+    def changed(self, changes: Mapping[str, Any]) -> "Preparation":
+        """Return the same run and model, with some fields of the recipe changed."""
+        return replace(self, recipe=self.recipe.changed(changes))
+
+    @property
+    def trains(self) -> bool:
+        """False if the run only fits a classifier, and takes no step."""
+        return not self.request.is_plain or self.fine_tuning().trains
+
+    def fine_tuning(self) -> FineTuning:
+        request, rows = self.request, self.splits["train"]
+        clusters = self.data.clusters(rows) if self.recipe.probe else rows
+        seed, agree = request.settings.seed, request.devices.cluster.largest
+        return FineTuning(
+            self.model, self.data.pixels, rows, clusters, self.recipe, request.precision, seed, agree
+        )
+
     def task(self, kind: type[AnyTask], folder: RunFolder, checkpoint_seconds: float) -> AnyTask:
         recipe, settings, rule = self.recipe, self.request.settings, model_info(self.model).rule
-        rows, seed = self.splits["train"], settings.seed
+        rows, seed = self.fine_tuning().taught, settings.seed
         return kind(
             model=self.model,
             recipe=recipe,
@@ -178,7 +202,7 @@ def prepare(request: Request, data: TrainingData, folder: RunFolder, stored: Sto
             weights = starting_weights.to_resume_from(settings.architecture, settings.weights, folder.path)
             request = replace(request, settings=(settings := replace(settings, weights=weights)))
     else:  # from all the images: what the model and the cache take from it does not depend on their number
-        recipe = settings.resolve_recipe(data.images, request.devices, request.changes)
+        recipe = request.recipe(data.images)
     teacher = None if request.teacher is None else load_model(request.teacher)
     model, new_layers = request.build(data.images, recipe)
     by_weights, by_teacher = _seen_by(settings.weights, model), _seen_by(request.teacher, teacher)
@@ -196,6 +220,9 @@ def prepare(request: Request, data: TrainingData, folder: RunFolder, stored: Sto
     training = data.images.take(splits["train"])
     request.method.require_images(training)
     if not stored:
+        if recipe.mirror and "mirror" not in request.changes and not data.mirror_keeps_class(splits["train"]):
+            request = replace(request, changes={**request.changes, "mirror": False})
+            update_info(model, mirror=False)
         recipe = request.recipe(training)
     return Preparation(
         request, data, splits, recipe, model, new_layers, teacher, target, by_weights, by_teacher

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kerasrepr.errors import unknown
+from kerasrepr.errors import InputError, unknown
 from kerasrepr.layers.base import on_tensorflow
 from kerasrepr.training.devices import Devices, choose_devices
 from kerasrepr.training.recipe import Recipe
 
 MANY_IMAGES = 5000
+PROBED_IMAGES = 2000
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ def _paper(job: Job, given: Mapping[str, Any]) -> Recipe:
     if job.pretrained:
         return Recipe(epochs=30, batch_size=64, rate=0.001, decay=5e-4, schedule="step")
     recipe = _PUBLISHED_SMALL.get(job.family) if job.small else None
-    recipe = recipe or _PUBLISHED[job.family]
+    if not (recipe := recipe or _PUBLISHED.get(job.family)):
+        raise InputError(f"There is no paper recipe that trains {job.architecture} from scratch. Use fast.")
     return replace(recipe, warmup=400 / 64_000) if job.architecture.endswith("110") else recipe
 
 
@@ -92,9 +94,21 @@ def _fast(job: Job, given: Mapping[str, Any]) -> Recipe:
         label_smoothing=0.1,
         crop="scaled",
         color_noise=0.1,
+        whole_image=True,
     )
-    hurries = (job.pressed or job.images >= MANY_IMAGES) and not job.pretrained
-    return _hurried(recipe, job) if hurries else recipe
+    if job.pretrained:
+        return _from_weights(recipe)
+    if job.family == "vit":  # its kernels are dense, and SGD trains a transformer badly
+        return replace(recipe, adam_rate=gain * 0.025)
+    return _hurried(recipe, job) if job.pressed or job.images >= MANY_IMAGES else recipe
+
+
+def _from_weights(recipe: Recipe) -> Recipe:
+    """Start from a fitted classifier, and take Adam's steps, which suit a backbone of any kind."""
+    adam_rate = 0.007 * math.sqrt(min(recipe.batch_size, 256) / 16)
+    return replace(
+        recipe, adam_rate=adam_rate, early_rate=0.3, probe=PROBED_IMAGES, check=0.125, batch_norm="frozen"
+    )
 
 
 def _hurried(recipe: Recipe, job: Job) -> Recipe:
@@ -117,7 +131,7 @@ def _small(job: Job, given: Mapping[str, Any]) -> Recipe:
     """Strong augmentation and decay over a long schedule, for tens of images per class."""
     batch = given.get("batch_size") or _batch(job, 64, least_batches=2)
     gain = math.sqrt(batch / 64) * (0.1 if job.pretrained else 1)
-    return Recipe(
+    recipe = Recipe(
         epochs=max(100, min(3000, math.ceil(1_250_000 / job.images))) // (20 if job.pretrained else 1),
         batch_size=batch,
         rate=0.05 * gain,
@@ -133,7 +147,9 @@ def _small(job: Job, given: Mapping[str, Any]) -> Recipe:
         distort=1,
         erase=0.5,
         mix=0.5,
+        whole_image=True,
     )
+    return _from_weights(recipe) if job.pretrained else recipe
 
 
 def _batch(job: Job, most: int, least_batches: int = 16) -> int:

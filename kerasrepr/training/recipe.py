@@ -9,6 +9,8 @@ from kerasrepr.data.augment import CROPS, Augmentation
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.training.fields import parse_fields
 
+FREEZE_ALL = "all"
+
 _CHOICES = {
     "crop": CROPS,
     "schedule": ("linear", "cosine", "step", "plateau"),
@@ -16,7 +18,7 @@ _CHOICES = {
     "batch_norm": ("update", "frozen"),
 }
 _SHARES = ("min_area", "distort", "erase", "mix")
-_BELOW_ONE = ("momentum", "warmup", "label_smoothing", "dropout", "average", "shallow")
+_BELOW_ONE = ("momentum", "warmup", "label_smoothing", "dropout", "average", "shallow", "check")
 _AT_LEAST_ONE = ("batch_size", "zoom")
 
 
@@ -44,10 +46,18 @@ class Recipe(Augmentation):
         init: "he", or "paper" for the published initialisation.
         balance: Weight classes by the inverse of their frequency.
         new_rate: In fine-tuning, multiplies the rate of new layers.
-        freeze: In fine-tuning, layers up to and including this one do not change.
+        freeze: In fine-tuning, layers up to and including this one do not change. "all" only fits the
+            classifier.
         batch_norm: In fine-tuning, "update" adapts batch norm to the new images and "frozen" keeps it.
         sizes: The run is cut into equal parts, which train at these shares of the image's side.
         shallow: For this share of the run, a ResNet trains with only the first block of each stage.
+        whole_image: The model takes the whole image, squashed, in place of its centre.
+        adam_rate: If not 0, Adam trains all the weights, in place of SGD and Muon. Its peak step is this
+            share of each tensor's size.
+        early_rate: Multiplies Adam's rate in the first layer, and by ever less up to the last.
+        probe: In fine-tuning, the classifier is first fitted to the features of up to this many images.
+        check: In fine-tuning, this share of the training images is set aside, and the frozen network is kept
+            unless the tuned one does better on them.
     """
 
     epochs: float = 12
@@ -72,6 +82,11 @@ class Recipe(Augmentation):
     batch_norm: str = "update"
     sizes: tuple[float, ...] = ()
     shallow: float = 0.0
+    whole_image: bool = False
+    adam_rate: float = 0.0
+    early_rate: float = 1.0
+    probe: int = 0
+    check: float = 0.0
 
     def __post_init__(self) -> None:
         if not all(0.1 <= size <= 1 for size in self.sizes):
@@ -102,8 +117,10 @@ class Recipe(Augmentation):
     def changed(self, changes: Mapping[str, Any]) -> "Recipe":
         """Return a copy with other values, which may be text as typed on a command line.
 
-        Unless it is given too, Muon's rate follows a change of `rate` in proportion.
+        Unless they are given too, Muon's and Adam's rates follow a change of `rate` in proportion. Giving
+        `muon_rate` alone turns Adam off.
         """
         values = parse_fields(self, changes, "recipe field")
-        muon_rate = self.muon_rate * (values.get("rate", self.rate) / self.rate)
-        return replace(self, **{"muon_rate": muon_rate, **values})
+        gain = values.get("rate", self.rate) / self.rate
+        adam_rate = 0.0 if "muon_rate" in values else gain * self.adam_rate
+        return replace(self, **{"muon_rate": gain * self.muon_rate, "adam_rate": adam_rate, **values})

@@ -1,5 +1,6 @@
 """The choices that make a run what it is, and the model and recipe that follow from them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ import keras
 
 from kerasrepr.data import ImageSet
 from kerasrepr.errors import InputError
-from kerasrepr.models import build_from, get_architecture, update_info
+from kerasrepr.models import build_from, get_architecture, model_info, update_info
 from kerasrepr.models.architecture import SMALL_BELOW
 from kerasrepr.training.devices import Devices
 from kerasrepr.training.presets import Job, get_recipe
@@ -54,6 +55,8 @@ class RunSettings:
             size = published
         else:
             size = min(published, 16 if side <= 16 else 32 if side <= 48 else 64 if side <= 96 else published)
+        multiple = get_architecture(self.architecture).side_multiple()
+        size = multiple * math.ceil(size / multiple)
         return replace(self, head=self.head or "own", image_size=self.image_size or size)
 
     def resolve_recipe(
@@ -96,4 +99,6 @@ class RunSettings:
             )
         update_info(model, class_names=images.class_names, synsets=images.synsets, mirror=recipe.mirror)
         update_info(model, pixel_range=images.pixel_range)
+        if recipe.whole_image:
+            update_info(model, rule=model_info(model).rule.uncropped())
         return model, new_layers

@@ -10,6 +10,7 @@ import keras
 from kerasrepr.data import ImageSet
 from kerasrepr.data.batches import Batches
 from kerasrepr.training import loop
+from kerasrepr.training.callbacks import Watchers
 from kerasrepr.training.devices import Devices
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.recipe import Recipe
@@ -35,6 +36,7 @@ class Task:
         target: Batches of the unlabelled images of `--target`, of the same size and augmentation.
         devices: Those that share each batch.
         scored: The number of images that are scored after the last stage.
+        watchers: The user's callbacks, which are told of each row.
         history: The rows of the finished stages.
     """
 
@@ -51,6 +53,7 @@ class Task:
     folder: RunFolder
     checkpoint_seconds: float
     scored: int = 0
+    watchers: Watchers | None = None
     history: list[dict[str, float]] = field(default_factory=list)
     _stages: int = 0
 
@@ -77,7 +80,7 @@ class Task:
             validate or self.validation.of(self.model),
             self.folder.checkpoint(self._stages),
             self.checkpoint_seconds,
-            lambda rows: self.folder.report(self._continued(rows)),
+            self._report,
             validated=len(self.validation.images),
             scored=self.scored,
         )
@@ -90,6 +93,11 @@ class Task:
         images = len(self.batches.rows)
         plain = Stage(self.model, self.batches, self.recipe, images, new_layers=self.new_layers)
         return replace(plain, **changes)
+
+    def _report(self, rows: list[dict[str, float]]) -> None:
+        self.folder.report(history := self._continued(rows))
+        if self.watchers:
+            self.watchers.report(history)
 
     def _continued(self, rows: list[dict[str, float]]) -> list[dict[str, float]]:
         """Return the history with a stage's rows, whose epochs, steps and seconds count on from it."""

@@ -21,6 +21,7 @@ from kerasrepr.records.split import SPLIT_FILE
 from kerasrepr.scoring import Predictions, rank, score
 from kerasrepr.training import starting_weights
 from kerasrepr.training.budget import Budget, fit_to_budget, with_affordable_size
+from kerasrepr.training.callbacks import Watchers, require_watchers
 from kerasrepr.training.devices import join_devices
 from kerasrepr.training.folder import Run, RunFolder
 from kerasrepr.training.method import Method, get_method
@@ -55,6 +56,7 @@ def train(
     skip_unreadable: bool = False,
     checkpoint_minutes: float = 5,
     tensorboard: bool = False,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
     started: float | None = None,
     **changes: Any,
 ) -> Run:
@@ -86,11 +88,13 @@ def train(
         skip_unreadable: Leave out damaged images, rather than stop.
         checkpoint_minutes: Save at least this often, as well as after each epoch.
         tensorboard: Also log to `out/tensorboard`.
+        callbacks: Keras callbacks that watch the run. Each row of the history is an epoch to them.
         started: The `time.monotonic()` from which `minutes` count. By default, now.
         **changes: Fields of the `Recipe`, such as `epochs` or `batch_size`, and options of the method.
     """
     budget = None if minutes is None else Budget(minutes, started or time.monotonic())
     hardware = join_devices(devices)
+    require_watchers(callbacks)
     way, changes = get_method(method).with_options(changes)
     way.require_inputs(weights=weights, teacher=teacher, target=target)
     if budget and "epochs" in changes:
@@ -123,11 +127,8 @@ def train(
             prepared = fit_to_budget(prepared, budget, folder)
         record = _begin(prepared, folder, stored)
         _announce(prepared)
-        model, record["training_seconds"] = _fit(prepared, folder, 60 * checkpoint_minutes)
-        scored = {split: prepared.scored(split) for split in ("val", "test") if len(prepared.splits[split])}
-        record["results"] = {
-            split: _score(model, images, precision) for split, images in scored.items() if images
-        }
+        model, outcome = _fit(prepared, folder, 60 * checkpoint_minutes, callbacks)
+        record |= {**outcome, "results": _score(model, prepared)}
         run = Run(folder.path, folder.write_record(record))
         hardware.cluster.require_same(True, "runs")  # no worker leaves before the chief has written
         if folder.writes:
@@ -165,15 +166,31 @@ def _begin(prepared: Preparation, folder: RunFolder, stored: StoredRun | None) -
     return record
 
 
-def _fit(prepared: Preparation, folder: RunFolder, checkpoint_seconds: float) -> tuple[keras.Model, float]:
-    """Train and save the model. Return it, and the seconds that training took."""
-    task = prepared.task(Task, folder, checkpoint_seconds)
-    with task.devices.scope():
-        model = prepared.request.method.train(task)
-    folder.write_history(task.history, plot=True)
+def _fit(
+    prepared: Preparation,
+    folder: RunFolder,
+    checkpoint_seconds: float,
+    callbacks: Sequence[keras.callbacks.Callback],
+) -> tuple[keras.Model, dict[str, Any]]:
+    """Train and save the model. Return it, and what the record says of the training."""
+    task, tuning = prepared.task(Task, folder, checkpoint_seconds), prepared.fine_tuning()
+    model, outcome = task.model, {}
+    task.watchers = Watchers(callbacks if folder.writes else (), model, prepared.recipe)
+    with task.devices.scope(), task.watchers:
+        if not prepared.request.is_plain:
+            tuning.start()
+            model = prepared.request.method.train(task)
+        else:
+            tuned = tuning.run(task.fit)
+            outcome = {"kept": "tuned" if tuned else "frozen"} if tuning.classifier else {}
+    if task.history:
+        folder.write_history(task.history, plot=True)
     update_info(model, **prepared.seen().as_info())
     folder.write_model(model)
-    return model, round(task.history[-1]["seconds"], 1)
+    return model, {
+        "training_seconds": round(task.history[-1]["seconds"], 1) if task.history else 0,
+        **outcome,
+    }
 
 
 def _announce(prepared: Preparation) -> None:
@@ -189,12 +206,15 @@ def _announce(prepared: Preparation) -> None:
         f"{len(images):,} images of {len(counts)} classes."
     )
     method = f", method {settings.method}" if settings.method else ""
+    work = f"{count(recipe.epochs, 'epoch')} in batches of {recipe.batch_size}"
+    if not prepared.trains:
+        work = "only the classifier is fitted"
     log.info(
-        f"Recipe {settings.recipe}{method}: {count(recipe.epochs, 'epoch')} "
-        f"in batches of {recipe.batch_size}, in {precision} on {devices}{' with XLA' * devices.compiles}."
+        f"Recipe {settings.recipe}{method}: {work}, "
+        f"in {precision} on {devices}{' with XLA' * devices.compiles}."
     )
     if not (images.mirror or recipe.mirror):
-        log.info("The classes look like digits or letters, so images are not reflected unless you --mirror.")
+        log.info("These are digits or letters, so images are not reflected unless you --mirror.")
     if np.median(counts) <= 100 and settings.recipe == "fast" and not settings.weights:
         log.info(
             "With so few images, expect more from --recipe small, from --weights, or from `kerasrepr study`."
@@ -205,10 +225,16 @@ def _announce(prepared: Preparation) -> None:
         )
 
 
-def _score(model: keras.Model, images: ImageSet, precision: str) -> dict[str, Any]:
-    batches = Predictor(model, "center", precision).stream(Reader(images.paths, images.read), "Scoring")
-    ranked = np.concatenate([rank(answers) for _, answers in batches])
-    scores = score(Predictions.of_ranked(images.labels, ranked, images.groups), images.class_names)
-    if scores.missing_classes:
-        log.warning(scores.remark())
-    return {"crops": "center", **scores.to_json()}
+def _score(model: keras.Model, prepared: Preparation) -> dict[str, dict[str, Any]]:
+    """Return the scores of each held-out split that has images."""
+    predictor, results = Predictor(model, "center", prepared.request.precision), {}
+    for split in ("val", "test"):
+        if not (len(prepared.splits[split]) and len(images := prepared.scored(split))):
+            continue
+        batches = predictor.stream(Reader(images.paths, images.read), "Scoring")
+        ranked = np.concatenate([rank(answers) for _, answers in batches])
+        scores = score(Predictions.of_ranked(images.labels, ranked, images.groups), images.class_names)
+        if scores.missing_classes:
+            log.warning(scores.remark())
+        results[split] = {"crops": "center", **scores.to_json()}
+    return results

@@ -10,8 +10,11 @@ import numpy as np
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.audit import AUDIT_LIMIT, Audit, audit, fingerprint
+from kerasrepr.data.audit.names import namesakes
 from kerasrepr.data.cache import PixelCache, kept_shape
 from kerasrepr.data.imageset import SPLITS
+from kerasrepr.data.linking import merged, numbered
+from kerasrepr.data.mirror import mirror_keeps_class
 from kerasrepr.data.splits import Division, divide, per_class
 from kerasrepr.errors import InputError
 from kerasrepr.info import PixelRange, ResizeRule
@@ -83,6 +86,21 @@ class TrainingData:
                 "run. `kerasrepr inspect` checks them all."
             )
             self.digests, self.fingerprint = np.full(len(images), ""), fingerprint(images, images.paths)
+
+    def clusters(self, rows: np.ndarray) -> np.ndarray:
+        """Return a number for each of `rows`, which copies and images of one group share."""
+        if self._audit:
+            return self._audit.clusters[rows]
+        images = self.images.take(rows)
+        return (
+            namesakes(images) if images.groups is None else merged(namesakes(images), numbered(images.groups))
+        )
+
+    def mirror_keeps_class(self, rows: np.ndarray) -> bool:
+        """After `prepare`, find out from these images whether they may be reflected."""
+        return mirror_keeps_class(
+            self.images.take(rows), self.clusters(rows), lambda at: self.pixels[rows[at]]
+        )
 
     def rescale(self, pixel_range: PixelRange | None) -> None:
         """After `prepare`, decode deep images by this range."""

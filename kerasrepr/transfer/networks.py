@@ -2,20 +2,19 @@
 
 import gc
 import timeit
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import keras
 import numpy as np
 
 from kerasrepr.data import ImageSet
-from kerasrepr.evaluation import features, probabilities
+from kerasrepr.data.mirror import mirror_keeps_class
+from kerasrepr.evaluation import probabilities
 from kerasrepr.files import StrPath
-from kerasrepr.inference.views import whole_image
 from kerasrepr.info import ModelInfo
-from kerasrepr.models import get_architecture, model_info, stages, update_info
+from kerasrepr.models import get_architecture, model_info, update_info
 from kerasrepr.models.finetune import build_from
 from kerasrepr.models.inference import for_inference, forward
-from kerasrepr.probing.blend import LayerBlend
 from kerasrepr.training import Job, Recipe, fit, get_recipe
 from kerasrepr.transfer.settings import StudySettings
 
@@ -69,23 +68,19 @@ class NetworkMethod:
         return self.weights is not None and self.settings.protocol != "paper"
 
     def logits(self, images: ImageSet, groups: np.ndarray, train: np.ndarray) -> np.ndarray:
-        """Train on the images that `train` picks, and return balanced logits for the others.
-
-        A short fine-tuning leaves its new classifier half trained, and on augmented crops alone. So that
-        is fitted again, exactly and with a calibrated decision, to the training images as scoring sees them.
-        """
+        """Train on the images that `train` picks, and return balanced logits for the others."""
         gc.collect()  # the previous fold's network, which its compiled steps keep in a cycle
         keras.utils.set_random_seed(self.settings.seed)
         model, new_layers = self.build(images)
         update_info(model, class_names=images.class_names, synsets=(), pixel_range=images.pixel_range)
-        if self.settings.protocol != "paper":  # which translates its crops
-            update_info(model, rule=whole_image(model_info(model)).rule)
-        taught = images.take(train)
-        fit(model, taught, self.recipe(taught), seed=self.settings.seed, new_layers=new_layers)
-        if not self.refitted:
-            return np.log(np.maximum(probabilities(model, images.take(~train)), 1e-30))
-        last = features(model, images, stages(model)[-1], pooling="avg").values
-        return LayerBlend().fit(last[train], taught.labels, groups[train]).logits(last[~train])
+        taught = replace(images, groups=groups.astype(str)).take(train)
+        recipe = self.recipe(taught)
+        if recipe.whole_image:
+            update_info(model, rule=model_info(model).rule.uncropped())
+        if recipe.mirror and "mirror" not in self.settings.recipe:
+            recipe = replace(recipe, mirror=mirror_keeps_class(taught, groups[train]))
+        fit(model, taught, recipe, seed=self.settings.seed, new_layers=new_layers)
+        return np.log(np.maximum(probabilities(model, images.take(~train)), 1e-30))
 
     def seconds(self, images: ImageSet) -> float:
         """Estimate the time to train on `images`: a step costs about four timed passes forward."""

@@ -164,7 +164,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(run, data, tmp_path, m
 
 
 def test_fine_tuning_freezes_up_to_a_layer(run, colours, tmp_path):
-    tuned = train("lenet5", colours, tmp_path, weights=run.folder, freeze="c3", epochs=1)
+    tuned = train("lenet5", colours, tmp_path, weights=run.folder, freeze="c3", epochs=1, check=0)
     before, after = load_model(run.folder), load_model(tuned.folder)
     same = [np.array_equal(before.get_layer(n).kernel, after.get_layer(n).kernel) for n in ("c1", "c3", "c5")]
     assert same == [True, True, False]

@@ -39,6 +39,7 @@ class DataFineTuning(Method):
     def adapt(self, recipe: Recipe, images: ImageSet, replicas: int) -> Recipe:
         """The rate is Adam's. The perturbation is fixed to the frame, so images are not augmented."""
         still: dict[str, Any] = dict.fromkeys(("color_noise", "distort", "erase", "mix", "dropout"), 0.0)
+        still |= {"whole_image": False, "probe": 0}  # the weights keep their own view and classifier
         return replace(recipe, rate=0.02, muon_rate=0, crop="none", mirror=False, **still)
 
     def train(self, task: Task) -> keras.Model:

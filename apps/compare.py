@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from .options import json_option
+from .own_network import own_network_options
 from .source import Source, source_options
 from .training_options import training_options
 
@@ -49,9 +50,10 @@ def _points(*fractions: Any) -> str:
 )
 @click.option("--test", metavar="SOURCE", type=click.Path(), help="Score on these labelled images instead.")
 @training_options
+@own_network_options
 @json_option
 def command(
-    name: str, source: Source, test: str | None, training: dict[str, Any], as_json: bool, **options: Any
+    name: str, source: Source, described: Any, test: str | None, training: dict[str, Any], as_json: bool, **options: Any
 ) -> None:
     """Compare heads, recipes or methods over paired seeds.
 
@@ -64,7 +66,7 @@ def command(
 
     unread = UnreadSource(str(source.data), source.load)
     images, outside = (unread, None) if test is None else source.load_with(test)
-    comparison = compare(name, images, test=outside, **options, **training)
+    comparison = compare(described(name), images, test=outside, **options, **training)
     if as_json:
         print_json(comparison.to_json())
         return

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from .options import json_option
+from .own_network import own_network_options
 from .source import Source, source_options
 from .training_options import training_options
 
@@ -13,14 +14,15 @@ RECIPES = ("fast", "paper", "small", "dap-paper")
 
 
 @click.command("train")
-@click.argument("name")
+@click.argument("name", required=False)
 @source_options(required=False)
 @click.option("--out", type=click.Path(file_okay=False), help="The run folder. By default runs/NAME.")
 @click.option("--recipe", type=click.Choice(RECIPES), default="fast", show_default=True, help="How to train.")
-@click.option("--head", help="gap, gmp, gap+gmp or dap, in place of the family's own classifier.")
+@click.option("--head", help="gap, gmp, gap+gmp, dap or blend, in place of the family's own classifier.")
 @click.option("--method", help="A small-sample method, such as triplet. See: kerasrepr methods")
 @click.option("--minutes", type=float, help="Fit the run to this much time, scoring included.")
 @training_options
+@own_network_options
 @click.option("--per-class", type=click.IntRange(1), help="Train on only this many images of each class.")
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option("--resume", is_flag=True, help="Continue the run in --out, if there is one.")
@@ -33,13 +35,19 @@ RECIPES = ("fast", "paper", "small", "dap-paper")
 )
 @click.option("--tensorboard", is_flag=True, help="Also log to TensorBoard, in the run folder.")
 @json_option
-def command(name: str, source: Source, training: dict[str, Any], as_json: bool, **options: Any) -> None:
-    """Train an architecture, such as alexnet or resnet18."""
+def command(name: str | None, source: Source, described: Any, training: dict[str, Any], as_json: bool, **options: Any) -> None:
+    """Train a classifier.
+
+    NAME is an architecture to train from scratch (alexnet), published weights to fine-tune
+    (resnet18.a1_in1k), or a .keras file. Without it, you get the best model that the time allows.
+    """
     from kerasrepr.training import train
     from kerasrepr.training.resuming import UnreadSource
 
     from .console import print_json, print_table
 
+    if source.data is None and name is None:
+        raise click.UsageError("Give your images as --data FOLDER, or try the digits: kerasrepr train alexnet")
     if source.data is None:
         click.echo(
             "No --data was given, so this trains on the 1,797 handwritten digits that scikit-learn ships.\n"
@@ -48,7 +56,7 @@ def command(name: str, source: Source, training: dict[str, Any], as_json: bool, 
         )
     started = click.get_current_context().meta["started"]
     run = train(
-        name, UnreadSource(source.data or "digits", source.load), started=started, **options, **training
+        described(name), UnreadSource(source.data or "digits", source.load), started=started, **options, **training
     )
     if as_json:
         print_json({"folder": str(run.folder), **run.record})
@@ -65,7 +73,7 @@ def command(name: str, source: Source, training: dict[str, Any], as_json: bool, 
     ]
     if rows:
         print_table(
-            ("Split", "Images", "Top-1, centre crop (95% interval)", "Balanced", "Lowest recall"), rows
+            ("Split", "Images", "Top-1 (95% interval)", "Balanced", "Lowest recall"), rows
         )
     folder = shlex.quote(str(run.folder))
     click.echo(f"\nSaved in {folder}. Next: kerasrepr predict {folder} IMAGE, or kerasrepr export {folder}")

@@ -27,7 +27,7 @@ _OPTIONS = (
         "--epochs", type=click.FloatRange(0, min_open=True), help="Passes over the training images."
     ),
     click.option("--batch-size", type=click.IntRange(1), help="Images per step, over all devices."),
-    click.option("--rate", type=float, help="The peak learning rate. Muon's follows it in proportion."),
+    click.option("--rate", type=float, help="The peak learning rate. Muon's and Adam's follow in proportion."),
     click.option("--mirror/--no-mirror", default=None, help="Reflect images. By default, found from them."),
     click.option("--balance/--no-balance", default=None, help="Weight rare classes more."),
     click.option(
@@ -38,11 +38,11 @@ _OPTIONS = (
         help="Change a field of the recipe or method.",
     ),
     click.option("--weights", help="Fine-tune from a tag such as a1_in1k, a weights file or a run."),
-    click.option("--freeze", metavar="LAYER", help="With --weights: leave layers up to this one unchanged."),
+    click.option("--freeze", metavar="LAYER", help="With --weights: keep layers up to this one, or `all`."),
     click.option(
         "--batch-norm",
         type=click.Choice(["update", "frozen"]),
-        help="With --weights: adapt batch norm to the new images (the default), or keep it.",
+        help="With --weights: adapt batch norm to the new images, or keep it (the default).",
     ),
     click.option("--teacher", metavar="MODEL", help="For distillation: the model to learn from."),
     click.option("--target", metavar="SOURCE", help="For adaptation: unlabelled images."),

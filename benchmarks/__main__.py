@@ -13,7 +13,7 @@ from benchmarks.harness import Bench, processor
 
 JOBS = (
     *("training", "rates", "accuracy", "budget", "commands", "inference"),
-    *("evaluation", "int8", "study", "audit", "scale"),
+    *("evaluation", "int8", "study", "suite", "medmnist", "tuning", "audit", "scale"),
 )
 
 

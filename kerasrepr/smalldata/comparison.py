@@ -6,9 +6,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
-from kerasrepr.data import ImageSet
+from kerasrepr.data import Data, is_path, load_images
+from kerasrepr.data.loading import load_with_any_labels
+from kerasrepr.notebook import Displayed, frame
+from kerasrepr.training.network import title_of
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.files import StrPath, claim, read_record, write_csv, write_json
 from kerasrepr.models import load_model, model_info
@@ -57,7 +61,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Displayed):
     """What `compare` found, on `images` images of `split`: "val", "test", "target" or "outside"."""
 
     folder: Path
@@ -65,13 +69,20 @@ class Comparison:
     images: int
     rows: tuple[Row, ...]
 
+    def to_frame(self) -> Any:
+        """Return the rows as a pandas DataFrame."""
+        return frame([asdict(row) for row in self.rows])
+
+    def _pictures(self) -> list[bytes]:
+        return [path.read_bytes() for path in self.folder.glob("comparison.png")]
+
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self), "folder": str(self.folder)}
 
 
 def compare(
-    name: str,
-    data: StrPath | ImageSet | UnreadSource,
+    name: StrPath | keras.Model,
+    data: Data | UnreadSource,
     out: StrPath | None = None,
     *,
     heads: Sequence[str] = ("own",),
@@ -80,7 +91,7 @@ def compare(
     per_class: Sequence[int] | int | None = None,
     seeds: int = 3,
     split: str = "val",
-    test: StrPath | ImageSet | None = None,
+    test: Data | None = None,
     skip_unreadable: bool = False,
     **training: Any,
 ) -> Comparison:
@@ -89,7 +100,7 @@ def compare(
     Called again on the same folder, it reuses finished runs and continues unfinished ones.
 
     Args:
-        name: An architecture.
+        name: An architecture, published weights, a `.keras` file or a Keras model.
         data: The images.
         out: The folder for the runs, the table and the plot. By default `runs/compare-NAME`.
         heads: The heads to compare.
@@ -104,6 +115,8 @@ def compare(
         **training: Passed to `train`, such as `epochs`. A teacher, a target or a method's option goes only
             to the methods that take it.
     """
+    if not (training.get("target") is None or is_path(training["target"])):  # a stream is read once
+        training["target"] = load_with_any_labels(training["target"])
     names = [get_method(method).name for method in methods]
     variants = _variants(heads, recipes, names if "none" in names else ["none", *names])
     shared, own = _share_options({method for *_, method in variants.values()}, training)
@@ -118,9 +131,10 @@ def compare(
         raise InputError("Recipes differ in length. Give --epochs, so that they are compared at one budget.")
     if split not in ("val", "test"):
         raise unknown("split", split, ("val", "test"))
-    folder = Path("runs", f"compare-{name.lower()}") if out is None else Path(out)
+    folder = Path("runs", f"compare-{title_of(name)}") if out is None else Path(out)
     source = TrainingData(load_source(data, run_on_all_images(folder)), skip_unreadable)
     target, others = training.get("target"), None
+    test = test if test is None or is_path(test) else load_images(test)
     if test is not None:
         split, others = "outside", outside.outside_set(test, source.images, target, skip_unreadable)
     elif target is not None and (adapting := [one for one in own if isinstance(get_method(one), Adaptation)]):

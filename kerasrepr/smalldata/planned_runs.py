@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from kerasrepr.errors import InputError
 from kerasrepr.training import Stopped, train
 from kerasrepr.training.folder import RunFolder
+from kerasrepr.training.network import NetworkSource
 from kerasrepr.training.resuming import StoredRun
 from kerasrepr.training.training_data import TrainingData
 
@@ -36,7 +37,7 @@ def run_on_all_images(folder: Path) -> StoredRun | None:
 
 
 def finish_runs(
-    name: str, source: TrainingData, folder: Path, jobs: list[PlannedRun], options: dict[str, dict[str, Any]]
+    name: NetworkSource, source: TrainingData, folder: Path, jobs: list[PlannedRun], options: dict[str, dict[str, Any]]
 ) -> dict[PlannedRun, dict[str, Any]]:
     """Finish every job, and return its record. `options` are for `train`, by method.
 

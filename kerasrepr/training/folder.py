@@ -1,5 +1,6 @@
 """The run folder."""
 
+import csv
 import errno
 import json
 import logging
@@ -7,7 +8,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from kerasrepr.errors import InputError
 from kerasrepr.files import atomic, claim, read_record, write_csv, write_json
 from kerasrepr.info import PixelRange
 from kerasrepr.models.loading import MODEL_FILE
+from kerasrepr.notebook import Displayed, frame
 from kerasrepr.records.folders import require_free, versions
 from kerasrepr.records.split import SPLIT_FILE, Row, write_split
 from kerasrepr.reports.curves import plot_curves
@@ -35,7 +37,7 @@ _RESULT = re.compile(r"checkpoint(-\d+)?\.npz|model\.keras|history\.csv|curves\.
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Displayed):
     """A finished run.
 
     Attributes:
@@ -44,11 +46,29 @@ class Run:
     """
 
     folder: Path
-    record: dict[str, Any]
+    record: dict[str, Any] = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def to_frame(self) -> Any:
+        """Return the history as a pandas DataFrame. A run that only fitted a classifier has no rows."""
+        history = self.folder / "history.csv"
+        lines = history.read_text("utf-8-sig").splitlines() if history.exists() else []
+        return frame([{name: float(text or "nan") for name, text in row.items()} for row in csv.DictReader(lines)])
+
+    def _summary_frame(self) -> Any:
+        shown = ("images", "top1", "balanced_accuracy")
+        return frame(
+            [{"split": split, **{name: scores[name] for name in shown}} for split, scores in self.results.items()]
+        )
+
+    def _pictures(self) -> list[bytes]:
+        return [path.read_bytes() for path in self.folder.glob("curves.png")]
 
     @property
     def results(self) -> dict[str, dict[str, Any]]:
-        """The centre-crop scores of the splits "val" and, if the source has one, "test"."""
+        """The scores of the splits "val" and, if the source has one, "test"."""
         return dict(self.record["results"])
 
 

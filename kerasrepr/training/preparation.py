@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
 import keras
@@ -41,6 +41,7 @@ class Request:
 
     Attributes:
         changes: The recipe's fields that the user has set.
+        seen_by_network: What trained a model that was given in place of an architecture.
     """
 
     settings: RunSettings
@@ -51,6 +52,7 @@ class Request:
     devices: Devices
     precision: str
     pixel_range: str | Sequence[float] | None = None
+    seen_by_network: SeenImages = field(default_factory=SeenImages)
 
     @property
     def is_plain(self) -> bool:
@@ -145,7 +147,7 @@ class Preparation:
             batches=Batches(self.data.pixels, rows, recipe.batch_size, recipe, seed, recipe.balance),
             validation=Validation(self.images("val"), rule, recipe, brief=settings.minutes is not None),
             new_layers=self.new_layers,
-            weights=settings.weights,
+            weights=settings.weights if settings.is_pretrained else None,
             teacher=self.teacher,
             target=self.target.batches(recipe, seed) if self.target else None,
             devices=self.request.devices,
@@ -206,6 +208,7 @@ def prepare(request: Request, data: TrainingData, folder: RunFolder, stored: Sto
     teacher = None if request.teacher is None else load_model(request.teacher)
     model, new_layers = request.build(data.images, recipe)
     by_weights, by_teacher = _seen_by(settings.weights, model), _seen_by(request.teacher, teacher)
+    by_weights |= request.seen_by_network
 
     data.prepare(model_info(model).rule, recipe.zoom, fill=settings.per_class is None)
     splits = data.splits(settings.per_class, settings.seed, by_weights | by_teacher)

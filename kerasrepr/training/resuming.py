@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerasrepr.data import ImageSet, load_images
+from kerasrepr.data import Data, ImageSet, is_path, load_images
 from kerasrepr.data.audit import fingerprint
 from kerasrepr.data.cache import PixelCache
 from kerasrepr.data.class_names import equal_numbers
@@ -225,10 +225,10 @@ class StoredRun:
         return rows, training | ~gone
 
 
-def load_source(data: StrPath | ImageSet | UnreadSource, stored: StoredRun | None) -> ImageSet:
+def load_source(data: Data | UnreadSource, stored: StoredRun | None) -> ImageSet:
     """List the images for a new run, or for one that is stored."""
-    if isinstance(data, ImageSet):
-        return data
+    if not (is_path(data) or isinstance(data, UnreadSource)):
+        return load_images(data)
     source = data if isinstance(data, UnreadSource) else UnreadSource(str(data), partial(load_images, data))
     return stored.load(source, *SPLITS) if stored else source.load()
 

@@ -11,6 +11,8 @@ from kerasrepr.models.pretrained import open_weights
 from kerasrepr.models.saved import MODEL_FILE
 from kerasrepr.records.seen import SeenImages
 from kerasrepr.records.split import write_split
+from kerasrepr.models import load_model
+from kerasrepr.training.network import OWN, OWN_UNTRAINED
 from kerasrepr.weights.catalogue import find_published
 
 COPY = "starting-weights"
@@ -57,6 +59,9 @@ def to_resume_from(architecture: str, given: str, run: Path) -> str:
 
 
 def _fingerprint(architecture: str, weights: str) -> tuple[object, ...]:
+    if architecture in (OWN, OWN_UNTRAINED):  # a program builds an untrained model with new values each time
+        values = load_model(weights).get_weights()
+        return tuple(digest(value.tobytes()) if architecture == OWN else value.shape for value in values)
     source = open_weights(architecture, weights)
-    values = {name: digest(stored.value.tobytes()) for name, stored in source.tensors.items()}
-    return source.info.rule, source.normalization, values
+    tensors = {name: digest(stored.value.tobytes()) for name, stored in source.tensors.items()}
+    return source.info.rule, source.normalization, tensors

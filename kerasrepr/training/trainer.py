@@ -3,18 +3,23 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from kerasrepr.data import ImageSet, digits
+from kerasrepr.data import Data, digits, is_path
+from kerasrepr.data.loading import load_with_any_labels
+from kerasrepr.training.network import NetworkSource, network_of
+from kerasrepr.training.choice import choose_for_budget
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 from kerasrepr.inference import Predictor
 from kerasrepr.inference.reading import Reader
+from kerasrepr.listing import LISTINGS
 from kerasrepr.models import get_architecture, model_info, update_info
 from kerasrepr.models.precision import choose_precision
 from kerasrepr.records.split import SPLIT_FILE
@@ -35,8 +40,8 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    name: str,
-    data: StrPath | ImageSet | UnreadSource | TrainingData | None = None,
+    name: NetworkSource = None,
+    data: Data | UnreadSource | TrainingData | None = None,
     out: StrPath | None = None,
     *,
     recipe: str = "fast",
@@ -44,7 +49,7 @@ def train(
     weights: StrPath | None = None,
     method: str | Method | None = None,
     teacher: StrPath | None = None,
-    target: StrPath | ImageSet | None = None,
+    target: Data | None = None,
     minutes: float | None = None,
     image_size: int | None = None,
     pixel_range: str | Sequence[float] | None = None,
@@ -60,17 +65,18 @@ def train(
     started: float | None = None,
     **changes: Any,
 ) -> Run:
-    """Train an architecture and score it.
+    """Train a network and score it.
 
         run = train("alexnet", "photos", epochs=20)
         run.results["val"]["top1"]
 
     Args:
-        name: An architecture, such as "alexnet".
+        name: An architecture such as "alexnet", published weights such as "resnet18.a1_in1k", a `.keras`
+            file or a Keras model, which is copied. By default, the best that `minutes` allow.
         data: The images. By default, the digits that scikit-learn ships.
         out: The run folder. By default `runs/NAME`.
         recipe: "fast", "paper", "small" or "dap-paper".
-        head: "gap", "gmp", "gap+gmp" or "dap", in place of the family's own classifier.
+        head: "gap", "gmp", "gap+gmp", "dap" or "blend", in place of the family's own classifier.
         weights: Fine-tune from published weights, a weights file or a run.
         method: A small-sample method, such as "triplet". `kerasrepr methods` lists them.
         teacher: For distillation, the model to learn from.
@@ -92,35 +98,38 @@ def train(
         started: The `time.monotonic()` from which `minutes` count. By default, now.
         **changes: Fields of the `Recipe`, such as `epochs` or `batch_size`, and options of the method.
     """
-    budget = None if minutes is None else Budget(minutes, started or time.monotonic())
-    hardware = join_devices(devices)
+    started, hardware = started or time.monotonic(), join_devices(devices)
+    budget = None if minutes is None else Budget(minutes, started)
     require_watchers(callbacks)
     way, changes = get_method(method).with_options(changes)
-    way.require_inputs(weights=weights, teacher=teacher, target=target)
     if budget and "epochs" in changes:
         raise InputError("--minutes chooses the number of epochs. Give one or the other.")
-    name, start = get_architecture(name).name, None if weights is None else str(weights)
-    method_name = None if way.name == "none" else way.name
-    settings = RunSettings(name, recipe, head, start, image_size, per_class, seed, method_name, minutes)
     precision = choose_precision(precision, gpu=hardware.gpus > 0)
-    path = Path("runs", name) if out is None else Path(out)
-    folder = RunFolder(path, tensorboard, writes=hardware.cluster.index == 0)
+    target = target if target is None or is_path(target) else load_with_any_labels(target)
 
-    stored = _stored(folder, resume)  # refuse before the slow work
-    if not isinstance(data, TrainingData):
-        data = TrainingData(load_source(digits() if data is None else data, stored), skip_unreadable)
-    settings = settings.resumed(stored.record["settings"]) if stored else settings
-    request = Request(
-        settings.fitted_to(data.typical_side), way, changes, teacher, target, hardware, precision, pixel_range
-    )
-    request.settings.resolve_recipe(data.images, hardware, changes)  # refuse a bad field, too
+    with ExitStack() as stack:
+        network = stack.enter_context(network_of(name, weights, head))
+        way.require_inputs(weights=network.weights, teacher=teacher, target=target)
+        path = Path("runs", network.title) if out is None else Path(out)
+        folder = RunFolder(path, tensorboard, writes=hardware.cluster.index == 0)
+        stored = _stored(folder, resume)  # refuse before the slow work
+        if not isinstance(data, TrainingData):
+            data = TrainingData(load_source(digits() if data is None else data, stored), skip_unreadable)
+        named = (network.architecture, recipe, network.head, network.weights)
+        settings = RunSettings(*named, image_size, per_class, seed, None if way.name == "none" else way.name, minutes)
+        settings = (settings.resumed(stored.record["settings"]) if stored else settings).fitted_to(data.typical_side)
+        request = Request(settings, way, changes, teacher, target, hardware, precision, pixel_range, network.seen)
+        settings.resolve_recipe(data.images, hardware, changes)  # refuse a bad field, too
 
-    with folder.claim(), hardware.cluster.connected():
+        stack.enter_context(folder.claim())
+        stack.enter_context(hardware.cluster.connected())
         stored = _stored(folder, resume)
         hardware.cluster.require_same(bool(stored and stored.finished), "runs")
         if stored and stored.finished:
             return _reopen(request, data, folder, stored)
-        if budget and not stored and image_size is None:
+        if name is None and not stored:
+            request, budget = choose_for_budget(request, data, started)
+        elif budget and not stored and image_size is None:
             request = with_affordable_size(request, data.images, budget)
         prepared = prepare(request, data, folder, stored)
         if budget and not stored:
@@ -128,12 +137,15 @@ def train(
         record = _begin(prepared, folder, stored)
         _announce(prepared)
         model, outcome = _fit(prepared, folder, 60 * checkpoint_minutes, callbacks)
-        record |= {**outcome, "results": _score(model, prepared)}
-        run = Run(folder.path, folder.write_record(record))
-        hardware.cluster.require_same(True, "runs")  # no worker leaves before the chief has written
-        if folder.writes:
-            starting_weights.drop_copy(folder.path)
-        return run
+        return _finish(record | outcome | {"results": _score(model, prepared)}, prepared, folder)
+
+
+def _finish(record: dict[str, Any], prepared: Preparation, folder: RunFolder) -> Run:
+    run = Run(folder.path, folder.write_record(record))
+    prepared.request.devices.cluster.require_same(True, "runs")  # no worker leaves before the chief has written
+    if folder.writes:
+        starting_weights.drop_copy(folder.path)
+    return run
 
 
 def _stored(folder: RunFolder, resume: bool) -> StoredRun | None:
@@ -202,7 +214,7 @@ def _announce(prepared: Preparation) -> None:
     )
     counts, side = images.counts(), model_info(model).rule.crop[0]
     log.info(
-        f"Training {settings.architecture} ({model.count_params():,} parameters) at {side}x{side} on "
+        f"Training {settings.architecture if settings.architecture in LISTINGS else model.name} ({model.count_params():,} parameters) at {side}x{side} on "
         f"{len(images):,} images of {len(counts)} classes."
     )
     method = f", method {settings.method}" if settings.method else ""
@@ -217,7 +229,7 @@ def _announce(prepared: Preparation) -> None:
         log.info("These are digits or letters, so images are not reflected unless you --mirror.")
     if np.median(counts) <= 100 and settings.recipe == "fast" and not settings.weights:
         log.info(
-            "With so few images, expect more from --recipe small, from --weights, or from `kerasrepr study`."
+            "With so few images, expect more from `kerasrepr train --data` with no network named."
         )
     if counts.max() >= 3 * counts.min() and not recipe.balance:
         log.info(

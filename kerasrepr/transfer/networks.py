@@ -13,7 +13,9 @@ from kerasrepr.evaluation import probabilities
 from kerasrepr.files import StrPath
 from kerasrepr.info import ModelInfo
 from kerasrepr.models import get_architecture, model_info, update_info
-from kerasrepr.models.finetune import build_from
+from kerasrepr.errors import InputError
+from kerasrepr.listing import LISTINGS
+from kerasrepr.models.finetune import with_new_head
 from kerasrepr.models.inference import for_inference, forward
 from kerasrepr.training import Job, Recipe, fit, get_recipe
 from kerasrepr.transfer.settings import StudySettings
@@ -38,11 +40,13 @@ class NetworkMethod:
 
     def recipe(self, images: ImageSet) -> Recipe:
         """The trainer's fast recipe, or the chapter's hyperparameters, with the classes balanced."""
-        architecture = get_architecture(self.info.architecture)
+        listing = LISTINGS.get(self.info.architecture)
+        if listing is None and self.weights is None:
+            raise InputError("The method scratch needs a backbone of `kerasrepr models`. Leave it out.")
         paper = self.settings.protocol == "paper"
         job = Job(
-            architecture.name,
-            architecture.family,
+            self.info.architecture,
+            listing.family if listing else "",
             small=dict(self.info.options).get("small", False),
             images=len(images),
             pretrained=paper or self.weights is not None,  # the chapter gives one set of hyperparameters
@@ -57,7 +61,7 @@ class NetworkMethod:
             shape = (self.size, self.size, 3)
             return get_architecture(name)(input_shape=shape, classes=classes, **dict(self.info.options)), ()
         fresh = ("fc6", "fc7") if self.settings.protocol == "paper" else ()
-        model, new_layers = build_from(name, self.weights, classes=classes, image_size=self.size, fresh=fresh)
+        model, new_layers = with_new_head(self.weights, classes=classes, image_size=self.size, fresh=fresh)
         for layer in map(model.get_layer, fresh):
             layer.kernel.assign(keras.random.normal(layer.kernel.shape, stddev=0.01))
         return model, new_layers

@@ -1,0 +1,45 @@
+"""The size and the time of a run whose network was left to us."""
+
+import logging
+import math
+from dataclasses import replace
+
+from kerasrepr.training import timing
+from kerasrepr.training.budget import Budget, expected_scored
+from kerasrepr.training.preparation import Request
+from kerasrepr.training.training_data import TrainingData
+
+log = logging.getLogger(__name__)
+
+USUAL_MINUTES = 5
+SIDES = (224, 168, 140, 112, 84, 56)
+"""Best first. Patches of 14 pixels divide them all."""
+USUAL_LEAST_SIDE = 112
+SMALL_IMAGES_SIDE = 168
+"""Enlarging images of 64 pixels or fewer past this adds more cost than detail."""
+NEEDED_IMAGES = 1000
+"""A size must leave time for the features of this many training images, if there are as many."""
+PASSES_SHARE = 0.5
+"""Of the budget, for those features and for scoring."""
+
+
+def choose_for_budget(request: Request, data: TrainingData, started: float) -> tuple[Request, Budget | None]:
+    """Return the request at the largest size that the time allows, and that time. Epochs need none."""
+    settings, images = request.settings, data.images
+    model, _ = request.build(images, request.recipe(images))
+    sides = [side for side in SIDES if data.typical_side > 64 or side <= SMALL_IMAGES_SIDE]
+    sides, minutes = [settings.image_size] if settings.image_size else sides, settings.minutes
+    if "epochs" not in request.changes:
+        passes = expected_scored(images) + min(len(images), NEEDED_IMAGES)
+        whole = passes * timing.time_network(model, request.precision) / model.inputs[0].shape[1] ** 2
+        (per_pixel,) = request.devices.cluster.largest([whole / 60 / PASSES_SHARE])
+        least = settings.image_size or USUAL_LEAST_SIDE
+        minutes = minutes or max(USUAL_MINUTES, math.ceil(per_pixel * least**2))
+        sides = [side for side in sides if per_pixel * side**2 <= minutes] or sides[-1:]
+    within = f", in {minutes:g} minutes (--minutes changes that)" if minutes else ""
+    log.info(
+        f"No network was named, so this takes {settings.architecture}.{settings.weights} at {sides[0]} "
+        f"pixels{within}. It fits a classifier, and tunes the network if there is time and that helps."
+    )
+    settings = replace(settings, image_size=sides[0], minutes=minutes)
+    return replace(request, settings=settings), Budget(minutes, started) if minutes else None

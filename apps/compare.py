@@ -53,7 +53,13 @@ def _points(*fractions: Any) -> str:
 @own_network_options
 @json_option
 def command(
-    name: str, source: Source, described: Any, test: str | None, training: dict[str, Any], as_json: bool, **options: Any
+    name: str,
+    source: Source,
+    described: Any,
+    test: str | None,
+    training: dict[str, Any],
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Compare heads, recipes or methods over paired seeds.
 

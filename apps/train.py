@@ -35,7 +35,9 @@ RECIPES = ("fast", "paper", "small", "dap-paper")
 )
 @click.option("--tensorboard", is_flag=True, help="Also log to TensorBoard, in the run folder.")
 @json_option
-def command(name: str | None, source: Source, described: Any, training: dict[str, Any], as_json: bool, **options: Any) -> None:
+def command(
+    name: str | None, source: Source, described: Any, training: dict[str, Any], as_json: bool, **options: Any
+) -> None:
     """Train a classifier.
 
     NAME is an architecture to train from scratch (alexnet), published weights to fine-tune
@@ -47,7 +49,9 @@ def command(name: str | None, source: Source, described: Any, training: dict[str
     from .console import print_json, print_table
 
     if source.data is None and name is None:
-        raise click.UsageError("Give your images as --data FOLDER, or try the digits: kerasrepr train alexnet")
+        raise click.UsageError(
+            "Give your images as --data FOLDER, or try the digits: kerasrepr train alexnet"
+        )
     if source.data is None:
         click.echo(
             "No --data was given, so this trains on the 1,797 handwritten digits that scikit-learn ships.\n"
@@ -56,7 +60,11 @@ def command(name: str | None, source: Source, described: Any, training: dict[str
         )
     started = click.get_current_context().meta["started"]
     run = train(
-        described(name), UnreadSource(source.data or "digits", source.load), started=started, **options, **training
+        described(name),
+        UnreadSource(source.data or "digits", source.load),
+        started=started,
+        **options,
+        **training,
     )
     if as_json:
         print_json({"folder": str(run.folder), **run.record})
@@ -72,8 +80,6 @@ def command(name: str | None, source: Source, described: Any, training: dict[str
         for split, scores in run.results.items()
     ]
     if rows:
-        print_table(
-            ("Split", "Images", "Top-1 (95% interval)", "Balanced", "Lowest recall"), rows
-        )
+        print_table(("Split", "Images", "Top-1 (95% interval)", "Balanced", "Lowest recall"), rows)
     folder = shlex.quote(str(run.folder))
     click.echo(f"\nSaved in {folder}. Next: kerasrepr predict {folder} IMAGE, or kerasrepr export {folder}")

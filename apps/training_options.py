@@ -27,7 +27,9 @@ _OPTIONS = (
         "--epochs", type=click.FloatRange(0, min_open=True), help="Passes over the training images."
     ),
     click.option("--batch-size", type=click.IntRange(1), help="Images per step, over all devices."),
-    click.option("--rate", type=float, help="The peak learning rate. Muon's and Adam's follow in proportion."),
+    click.option(
+        "--rate", type=float, help="The peak learning rate. Muon's and Adam's follow in proportion."
+    ),
     click.option("--mirror/--no-mirror", default=None, help="Reflect images. By default, found from them."),
     click.option("--balance/--no-balance", default=None, help="Weight rare classes more."),
     click.option(

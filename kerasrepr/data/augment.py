@@ -53,7 +53,7 @@ def crop_boxes(
             aspect *= sizes[:, 1] / sizes[:, 0]
         extent = np.sqrt(np.stack([area / aspect, area * aspect], axis=1))
     else:
-        zoom = rng.uniform(1, how.zoom, (count, 1)) if how.crop == "random" else 1
+        zoom = rng.uniform(1, how.zoom, (count, 1)) if how.crop == "random" else np.ones((1, 1))
         if rule.is_whole and how.crop != "none":  # leave room to move, as 224 has in 256
             zoom = zoom * 256 / 224
         extent = np.array(rule.crop) * (sizes if rule.squash else shorter) / (zoom * (rule.resize or 1))

@@ -11,12 +11,11 @@ import numpy as np
 
 from kerasrepr.data import Data, is_path, load_images
 from kerasrepr.data.loading import load_with_any_labels
-from kerasrepr.notebook import Displayed, frame
-from kerasrepr.training.network import title_of
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.files import StrPath, claim, read_record, write_csv, write_json
 from kerasrepr.models import load_model, model_info
 from kerasrepr.models.heads import HEADS
+from kerasrepr.notebook import Displayed, frame
 from kerasrepr.records.seen import SeenImages
 from kerasrepr.reports.comparison import plot_comparison
 from kerasrepr.scoring import seed_interval
@@ -26,6 +25,7 @@ from kerasrepr.smalldata.input.adaptation import Adaptation
 from kerasrepr.smalldata.planned_runs import PlannedRun, finish_runs, run_on_all_images
 from kerasrepr.training.cluster import configured_worker
 from kerasrepr.training.method import get_method
+from kerasrepr.training.network import title_of
 from kerasrepr.training.presets import RECIPES
 from kerasrepr.training.resuming import StoredRun, UnreadSource, load_source
 from kerasrepr.training.training_data import TrainingData

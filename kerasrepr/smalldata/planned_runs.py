@@ -37,7 +37,11 @@ def run_on_all_images(folder: Path) -> StoredRun | None:
 
 
 def finish_runs(
-    name: NetworkSource, source: TrainingData, folder: Path, jobs: list[PlannedRun], options: dict[str, dict[str, Any]]
+    name: NetworkSource,
+    source: TrainingData,
+    folder: Path,
+    jobs: list[PlannedRun],
+    options: dict[str, dict[str, Any]],
 ) -> dict[PlannedRun, dict[str, Any]]:
     """Finish every job, and return its record. `options` are for `train`, by method.
 

@@ -51,16 +51,23 @@ class Run(Displayed):
     def __fspath__(self) -> str:
         return str(self.folder)
 
+    __str__ = __fspath__
+
     def to_frame(self) -> Any:
         """Return the history as a pandas DataFrame. A run that only fitted a classifier has no rows."""
         history = self.folder / "history.csv"
         lines = history.read_text("utf-8-sig").splitlines() if history.exists() else []
-        return frame([{name: float(text or "nan") for name, text in row.items()} for row in csv.DictReader(lines)])
+        return frame(
+            [{name: float(text or "nan") for name, text in row.items()} for row in csv.DictReader(lines)]
+        )
 
     def _summary_frame(self) -> Any:
         shown = ("images", "top1", "balanced_accuracy")
         return frame(
-            [{"split": split, **{name: scores[name] for name in shown}} for split, scores in self.results.items()]
+            [
+                {"split": split, **{name: scores[name] for name in shown}}
+                for split, scores in self.results.items()
+            ]
         )
 
     def _pictures(self) -> list[bytes]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import keras
 
@@ -26,7 +27,7 @@ BLEND = "blend"
 OWN, OWN_UNTRAINED = "own", "own-untrained"
 """What a run records as the architecture of someone's own model. Its file then counts as the weights."""
 
-NetworkSource = StrPath | keras.Model | None
+NetworkSource: TypeAlias = StrPath | keras.Model | None
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,9 @@ def title_of(name: NetworkSource) -> str:
 def _named(name: NetworkSource, weights: StrPath | None, head: str | None) -> Network:
     if name is None:
         if weights is not None:
-            raise InputError("--weights needs the name of their architecture, as in: train resnet18 --weights")
+            raise InputError(
+                "--weights needs the name of their architecture, as in: train resnet18 --weights"
+            )
         return Network(*BEST, head or BLEND, BEST[0])
     if not isinstance(name, str):
         raise InputError(f"Give an architecture's name, a .keras file or a Keras model, not {name!r:.80}.")

@@ -9,12 +9,19 @@ import keras
 from kerasrepr.data import ImageSet
 from kerasrepr.errors import InputError
 from kerasrepr.listing import LISTINGS
+from kerasrepr.models import (
+    build_from,
+    classifier_layer,
+    get_architecture,
+    model_info,
+    update_info,
+    with_new_head,
+)
+from kerasrepr.models.architecture import SMALL_BELOW
 from kerasrepr.models.heads import classify
 from kerasrepr.probing.pooling import pooled, tapped
-from kerasrepr.training.network import BLEND, OWN, OWN_UNTRAINED, rounded_up
-from kerasrepr.models import build_from, classifier_layer, with_new_head, get_architecture, model_info, update_info
-from kerasrepr.models.architecture import SMALL_BELOW
 from kerasrepr.training.devices import Devices
+from kerasrepr.training.network import BLEND, OWN, OWN_UNTRAINED, rounded_up
 from kerasrepr.training.presets import Job, get_recipe
 from kerasrepr.training.recipe import Recipe
 

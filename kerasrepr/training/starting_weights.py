@@ -7,11 +7,11 @@ from pathlib import Path
 from kerasrepr.data.imageset import digest
 from kerasrepr.errors import InputError
 from kerasrepr.files import atomic
+from kerasrepr.models import load_model
 from kerasrepr.models.pretrained import open_weights
 from kerasrepr.models.saved import MODEL_FILE
 from kerasrepr.records.seen import SeenImages
 from kerasrepr.records.split import write_split
-from kerasrepr.models import load_model
 from kerasrepr.training.network import OWN, OWN_UNTRAINED
 from kerasrepr.weights.catalogue import find_published
 

@@ -12,24 +12,24 @@ import numpy as np
 
 from kerasrepr.data import Data, digits, is_path
 from kerasrepr.data.loading import load_with_any_labels
-from kerasrepr.training.network import NetworkSource, network_of
-from kerasrepr.training.choice import choose_for_budget
 from kerasrepr.data.wording import count
 from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 from kerasrepr.inference import Predictor
 from kerasrepr.inference.reading import Reader
 from kerasrepr.listing import LISTINGS
-from kerasrepr.models import get_architecture, model_info, update_info
+from kerasrepr.models import model_info, update_info
 from kerasrepr.models.precision import choose_precision
 from kerasrepr.records.split import SPLIT_FILE
 from kerasrepr.scoring import Predictions, rank, score
 from kerasrepr.training import starting_weights
 from kerasrepr.training.budget import Budget, fit_to_budget, with_affordable_size
 from kerasrepr.training.callbacks import Watchers, require_watchers
+from kerasrepr.training.choice import choose_for_budget
 from kerasrepr.training.devices import join_devices
 from kerasrepr.training.folder import Run, RunFolder
 from kerasrepr.training.method import Method, get_method
+from kerasrepr.training.network import NetworkSource, network_of
 from kerasrepr.training.preparation import Preparation, Request, prepare, require_same_run
 from kerasrepr.training.resuming import StoredRun, UnreadSource, load_source
 from kerasrepr.training.settings import RunSettings
@@ -116,9 +116,15 @@ def train(
         if not isinstance(data, TrainingData):
             data = TrainingData(load_source(digits() if data is None else data, stored), skip_unreadable)
         named = (network.architecture, recipe, network.head, network.weights)
-        settings = RunSettings(*named, image_size, per_class, seed, None if way.name == "none" else way.name, minutes)
-        settings = (settings.resumed(stored.record["settings"]) if stored else settings).fitted_to(data.typical_side)
-        request = Request(settings, way, changes, teacher, target, hardware, precision, pixel_range, network.seen)
+        settings = RunSettings(
+            *named, image_size, per_class, seed, None if way.name == "none" else way.name, minutes
+        )
+        settings = (settings.resumed(stored.record["settings"]) if stored else settings).fitted_to(
+            data.typical_side
+        )
+        request = Request(
+            settings, way, changes, teacher, target, hardware, precision, pixel_range, network.seen
+        )
         settings.resolve_recipe(data.images, hardware, changes)  # refuse a bad field, too
 
         stack.enter_context(folder.claim())
@@ -142,7 +148,9 @@ def train(
 
 def _finish(record: dict[str, Any], prepared: Preparation, folder: RunFolder) -> Run:
     run = Run(folder.path, folder.write_record(record))
-    prepared.request.devices.cluster.require_same(True, "runs")  # no worker leaves before the chief has written
+    prepared.request.devices.cluster.require_same(
+        True, "runs"
+    )  # no worker leaves before the chief has written
     if folder.writes:
         starting_weights.drop_copy(folder.path)
     return run
@@ -212,9 +220,10 @@ def _announce(prepared: Preparation) -> None:
         prepared.request.devices,
         prepared.request.precision,
     )
+    name = settings.architecture if settings.architecture in LISTINGS else model.name
     counts, side = images.counts(), model_info(model).rule.crop[0]
     log.info(
-        f"Training {settings.architecture if settings.architecture in LISTINGS else model.name} ({model.count_params():,} parameters) at {side}x{side} on "
+        f"Training {name} ({model.count_params():,} parameters) at {side}x{side} on "
         f"{len(images):,} images of {len(counts)} classes."
     )
     method = f", method {settings.method}" if settings.method else ""
@@ -228,9 +237,7 @@ def _announce(prepared: Preparation) -> None:
     if not (images.mirror or recipe.mirror):
         log.info("These are digits or letters, so images are not reflected unless you --mirror.")
     if np.median(counts) <= 100 and settings.recipe == "fast" and not settings.weights:
-        log.info(
-            "With so few images, expect more from `kerasrepr train --data` with no network named."
-        )
+        log.info("With so few images, expect more from `kerasrepr train --data` with no network named.")
     if counts.max() >= 3 * counts.min() and not recipe.balance:
         log.info(
             f"Classes have from {counts.min():,} to {counts.max():,} images. --balance weights them equally."

@@ -9,12 +9,12 @@ import numpy as np
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.mirror import mirror_keeps_class
+from kerasrepr.errors import InputError
 from kerasrepr.evaluation import probabilities
 from kerasrepr.files import StrPath
 from kerasrepr.info import ModelInfo
-from kerasrepr.models import get_architecture, model_info, update_info
-from kerasrepr.errors import InputError
 from kerasrepr.listing import LISTINGS
+from kerasrepr.models import get_architecture, model_info, update_info
 from kerasrepr.models.finetune import with_new_head
 from kerasrepr.models.inference import for_inference, forward
 from kerasrepr.training import Job, Recipe, fit, get_recipe

@@ -12,7 +12,7 @@ from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 from kerasrepr.inference.views import whole_image
 from kerasrepr.info import PixelRange
-from kerasrepr.models import load_model, model_info
+from kerasrepr.models import as_backbone, model_info
 from kerasrepr.probing.blend import LayerBlend
 from kerasrepr.probing.features import DEFAULT_CNN, Extractor
 from kerasrepr.probing.model import build_model
@@ -34,21 +34,27 @@ class Backbones:
     Args:
         backbones: One, a list, or names and paths with commas between them.
         turns: Offer the blend the average over eight flips and turns. By default, only that of a single CNN.
+        **stated: Arguments of `as_backbone`, such as `stages` or `mean`. Among several backbones, published
+            ones are left as they are.
 
     Attributes:
         sources: Each backbone as it was given.
         extractors: One for each.
-        main, main_source: The first CNN, or else the first backbone. In the model its layers keep their
+        main: That of the first CNN, or else the first backbone. In the model its layers keep their
             names, and those of the others start with their architecture's.
+        main_source: Where the main backbone comes from, or the model itself if it had to be adapted.
         wants_turns, turns: Whether turns were chosen, and whether they are made: they need a square input.
         layers, widths: The name and the number of features of each layer of the blend.
     """
 
     def __init__(
-        self, backbones: Backbone | Sequence[Backbone] = DEFAULT_BACKBONES, turns: bool | None = None
+        self,
+        backbones: Backbone | Sequence[Backbone] = DEFAULT_BACKBONES,
+        turns: bool | None = None,
+        **stated: Any,
     ) -> None:
         self.sources = listed(backbones)
-        models = _loaded(self.sources)
+        models = _loaded(self.sources, stated)
         main = next((index for index, model in enumerate(models) if not token_blocks(model)), 0)
         if turns is None:
             turns = len(models) == 1 and not token_blocks(models[0])
@@ -57,7 +63,8 @@ class Backbones:
         self.extractors = [Extractor(model, turns, rule) for model in models]
         if len({extractor.key for extractor in self.extractors}) < len(models):
             raise InputError("The same backbone is given twice. Name each once.")
-        self.main, self.main_source = self.extractors[main], self.sources[main]
+        self.main = self.extractors[main]
+        self.main_source = models[main] if stated or not self.main.info.architecture else self.sources[main]
         self.wants_turns, self.turns = turns, self.main.turns
 
         self._prefixed: dict[str, Extractor] = {}
@@ -129,14 +136,17 @@ def listed(backbones: Backbone | Sequence[Backbone]) -> list[Backbone]:
     return found
 
 
-def _loaded(sources: Sequence[Backbone]) -> list[keras.Model]:
+def _loaded(sources: Sequence[Backbone], stated: Mapping[str, Any]) -> list[keras.Model]:
     """Load them all, or name every file that is missing, and the published backbones that need none."""
     models, missing = [], []
+    if stated and len(sources) > 1 and all(str(source) in CATALOGUE for source in sources):
+        raise InputError(f"{', '.join(stated)}: these describe your own network. Give it as --backbone.")
     for source in sources:
+        published = str(source) in CATALOGUE
         try:
-            models.append(load_model(source))
+            models.append(as_backbone(source, **({} if published and len(sources) > 1 else stated)))
         except InputError as error:
-            if str(source) not in CATALOGUE or is_at_hand(CATALOGUE[str(source)]):
+            if not published or is_at_hand(CATALOGUE[str(source)]):
                 raise
             missing.append(error)
     if missing:

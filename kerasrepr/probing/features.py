@@ -19,7 +19,7 @@ from kerasrepr.inference import Runner
 from kerasrepr.inference.reading import Picture, pixels_of
 from kerasrepr.inference.views import center_views, whole_image
 from kerasrepr.info import PixelRange, ResizeRule
-from kerasrepr.models import load_model, model_info, stages
+from kerasrepr.models import as_backbone, model_info, stages
 from kerasrepr.models.describe import image_input
 from kerasrepr.models.inference import for_inference
 from kerasrepr.probing.model import stage_outputs
@@ -169,7 +169,7 @@ class TransferFeatures(TransformerMixin, BaseEstimator):
         self.turns = turns
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        self.extractor_ = Extractor(load_model(self.backbone), self.turns and self.layer is None)
+        self.extractor_ = Extractor(as_backbone(self.backbone), self.turns and self.layer is None)
         if self.layer is not None and self.layer not in self.extractor_.layers:
             raise unknown("layer", self.layer, self.extractor_.layers)
         self.widths_, self.poolings_ = self.extractor_.widths, 1 + self.extractor_.turns

@@ -8,11 +8,11 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from kerasrepr.errors import InputError
 from kerasrepr.info import ModelInfo
-from kerasrepr.layers import ImageInput, MeanOverOrientations, MomentPooling, Orientations
+from kerasrepr.layers import ImageInput, MeanOverOrientations, Orientations
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models import graph
+from kerasrepr.models.copying import Copier
 from kerasrepr.models.describe import image_input
 from kerasrepr.probing.blend import LayerBlend
 from kerasrepr.probing.pooling import pooled, tapped
@@ -20,8 +20,6 @@ from kerasrepr.probing.pooling import pooled, tapped
 
 def stage_outputs(backbone: keras.Model, info: ModelInfo, turns: bool) -> tuple[Tensor, list[Tensor]]:
     """Return a new input, and the backbone's `tapped` layers applied to it or to its eight `Orientations`."""
-    if any(isinstance(layer, MomentPooling) for layer in backbone.layers):
-        raise InputError("A study's model cannot be a backbone. Use the backbone that it was made from.")
     images, x = _new_input(image_input(backbone), info, turns)
     return images, list(_applied(backbone, x).values())
 
@@ -93,19 +91,13 @@ def _applied(backbone: keras.Model, x: Tensor, prefix: str = "") -> dict[str, Te
     """
     first, names = image_input(backbone), tapped(backbone)
     body = keras.Model(first.output, [backbone.get_layer(name).output for name in names])
-    copies: dict[Any, Any] = {}
+    copier = Copier()
 
     def step(call: graph.Call, *arguments: Any, **keywords: Any) -> Any:
-        layer = call.layer
-        if not prefix or layer in copies:
-            return copies.get(layer, layer)(*arguments, **keywords)
-        copy = copies[layer] = type(layer).from_config(layer.get_config())
-        copy.name = prefix + layer.name
-        outputs = copy(*arguments, **keywords)
-        if isinstance(layer, keras.Layer):  # and not a bare operation
-            copy.set_weights(layer.get_weights())
-        if isinstance(copy, layers.Normalization):
-            copy.finalize_state()
+        if not prefix:
+            return call.layer(*arguments, **keywords)
+        outputs = copier(call.layer, *arguments, **keywords)
+        graph.maker(keras.tree.flatten(outputs)[0]).name = prefix + call.layer.name
         return outputs
 
     outputs = graph.replay(body, [_resized(x, first.info.rule.crop, prefix)], step)

@@ -131,14 +131,17 @@ def _open_backbones(
 ) -> Backbones:
     """Return those asked for, or else the protocol's, unless a study in this folder began with the CNN."""
     if asked is not None or settings.protocol == "paper":
-        return Backbones(PAPER_BACKBONE if asked is None else asked, settings.turns)
+        return Backbones(PAPER_BACKBONE if asked is None else asked, settings.turns, **settings.stated)
     begun = None
     with suppress(OSError, InputError):  # there is no plan, or `folder.begin` will say what is wrong with it
         begun = read_record(place / folder.UNFINISHED / "plan.json", FORMAT_VERSION).get("backbone")
-    if isinstance(begun, str) and (alone := Backbones(DEFAULT_CNN, settings.turns)).key == begun:
+    if (
+        isinstance(begun, str)
+        and (alone := Backbones(DEFAULT_CNN, settings.turns, **settings.stated)).key == begun
+    ):
         logger.info("This study began with %s alone, and continues with it.", DEFAULT_CNN)
         return alone
-    return Backbones(DEFAULT_BACKBONES, settings.turns)
+    return Backbones(DEFAULT_BACKBONES, settings.turns, **settings.stated)
 
 
 def _check_size(source: ImageSet, classes: int) -> None:

@@ -34,6 +34,7 @@ class StudySettings:
         domain: "skin", "ear" or "general": chooses the segmentation and the hand-crafted features.
         turns: Let `auto` average over flips and turns. Features then cost eight times as much, so by
             default only a single CNN does.
+        stages, mean, std, bgr: The layers and the preprocessing of your own backbone, as in `as_backbone`.
         grouping: False ignores groups and copies, which inflates every score.
         seed: Of the folds, and of training.
         specificity: The report gives the sensitivity at this specificity.
@@ -53,6 +54,10 @@ class StudySettings:
     protocol: str = "default"
     domain: str | None = None
     turns: bool | None = None
+    stages: Sequence[str] | str | None = None
+    mean: Sequence[float] | float | None = None
+    std: Sequence[float] | float | None = None
+    bgr: bool | None = None
     grouping: bool = True
     seed: int = 0
     specificity: float = 0.9
@@ -77,6 +82,12 @@ class StudySettings:
                 raise InputError(f"{name} is a fraction between 0 and 1, such as 0.05 for 5%, not {value}.")
         if self.seed < 0:
             raise InputError(f"The seed must be 0 or more, not {self.seed}.")
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """What is said about the backbone."""
+        names = ("stages", "mean", "std", "bgr")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def resolved(self, images: ImageSet) -> "StudySettings":
         """Fill in the defaults that depend on the protocol or the data."""

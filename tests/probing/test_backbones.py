@@ -13,7 +13,7 @@ from kerasrepr.models.describe import image_input
 from kerasrepr.probing.backbones import DEFAULT_BACKBONES, Backbones, listed
 from kerasrepr.probing.probe import fit_probe
 from kerasrepr.records.seen import SeenImages
-from kerasrepr.transfer import runner
+from kerasrepr.transfer import Study, runner
 from kerasrepr.weights.catalogue import CATALOGUE
 from kerasrepr.weights.download import own_copy
 
@@ -125,3 +125,28 @@ def test_commas_separate_names_but_not_a_path(cnn, tmp_path):
         listed(",")
     with pytest.raises(InputError, match="given twice"):
         Backbones([cnn, cnn])
+
+
+def test_a_study_takes_someones_own_network_with_its_stated_input(cli, cnn, colours, tmp_path):
+    body = [keras.layers.Conv2D(4, 3, 2, activation="relu", name=name) for name in ("early", "late", "last")]
+    own = keras.Sequential([keras.Input((20, 20, 3)), *body])
+    own.save(tmp_path / "own.keras")
+    options = "--methods", "layers", "--folds", 2, "--repeats", 1, "--anonymous", "--out", tmp_path / "study"
+    stated = "--stages", "early,late", "--mean", "1,2,3", "--std", 255
+    result = cli("study", "--data", colours, "--backbone", tmp_path / "own.keras", *stated, *options)
+    assert result.exit_code == 0, result.output
+    assert list(Study.open(tmp_path / "study").results["methods"]) == ["auto", "early", "late", "shortcut"]
+
+    image = np.random.default_rng(0).integers(256, size=(20, 20, 3), dtype="uint8")
+    saved = kerasrepr.load_model(tmp_path / "study")
+    early = keras.Model(saved.input, saved.get_layer("early").output)(image[None].astype("float32"))
+    np.testing.assert_allclose(early[0], body[0]((image[None] - [1, 2, 3]) / 255)[0], atol=1e-5)
+    assert Backbones([cnn, own]).layers[-2:] == ["backbone_early", "backbone_late"]
+
+
+def test_networks_that_differ_only_in_a_setting_share_no_features():
+    def key(scale):
+        conv = keras.layers.Conv2D(2, 3, kernel_initializer="ones", name="conv")
+        return Backbones(keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Rescaling(scale), conv])).key
+
+    assert key(0.5) == key(0.5) != key(0.25)

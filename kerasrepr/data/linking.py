@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 
 def numbered(keys: Iterable[str]) -> np.ndarray:
@@ -15,6 +13,9 @@ def numbered(keys: Iterable[str]) -> np.ndarray:
 
 def components(total: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Number `total` items so that those linked by a chain of pairs share a number."""
+    from scipy.sparse import coo_array  # slow to import, and predicting needs none of it
+    from scipy.sparse.csgraph import connected_components
+
     links = coo_array((np.ones(len(first), bool), (first, second)), shape=(total, total))
     return connected_components(links, directed=False)[1].astype(np.int64)
 

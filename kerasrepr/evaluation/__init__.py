@@ -1,33 +1,37 @@
-"""Scoring models, and using them: ensembles, predictions and features."""
+"""Scoring models, and using them: ensembles, predictions and features.
 
+The names load on first use. Predicting with an export then needs neither Keras nor SciPy, and starts sooner.
+"""
+
+import importlib
 from typing import TYPE_CHECKING, Any
 
-from kerasrepr.evaluation.evaluator import evaluate
-from kerasrepr.evaluation.extraction import Features, features
-from kerasrepr.evaluation.prediction import Prediction, predict, probabilities
-from kerasrepr.evaluation.results import Evaluation
-from kerasrepr.evaluation.retrieval import score_embeddings
-
 if TYPE_CHECKING:
-    from kerasrepr.evaluation.support import with_support
+    from kerasrepr.evaluation.evaluator import evaluate as evaluate
+    from kerasrepr.evaluation.extraction import Features as Features
+    from kerasrepr.evaluation.extraction import features as features
+    from kerasrepr.evaluation.prediction import Prediction as Prediction
+    from kerasrepr.evaluation.prediction import predict as predict
+    from kerasrepr.evaluation.prediction import probabilities as probabilities
+    from kerasrepr.evaluation.results import Evaluation as Evaluation
+    from kerasrepr.evaluation.retrieval import score_embeddings as score_embeddings
+    from kerasrepr.evaluation.support import with_support as with_support
 
-__all__ = [
-    "Evaluation",
-    "Features",
-    "Prediction",
-    "evaluate",
-    "features",
-    "predict",
-    "probabilities",
-    "score_embeddings",
-    "with_support",
-]
+_HOMES = {
+    "Evaluation": "results",
+    "Features": "extraction",
+    "Prediction": "prediction",
+    "evaluate": "evaluator",
+    "features": "extraction",
+    "predict": "prediction",
+    "probabilities": "prediction",
+    "score_embeddings": "retrieval",
+    "with_support": "support",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    """Import Keras only for `with_support`, so that an export is scored without it."""
-    if name != "with_support":
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from kerasrepr.evaluation.support import with_support
-
-    return with_support
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

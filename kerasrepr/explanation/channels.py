@@ -14,8 +14,9 @@ from kerasrepr.data import ImageSet
 from kerasrepr.explanation.results import Example
 from kerasrepr.inference import Runner
 from kerasrepr.inference.views import center_views, whole_image
+from kerasrepr.layers import PatchTokens
 from kerasrepr.layers.base import Shape
-from kerasrepr.models import graph, model_info
+from kerasrepr.models import anatomy, graph, model_info
 from kerasrepr.models.inference import for_inference, forward
 
 SEARCHED_IMAGES = 2000
@@ -64,7 +65,13 @@ class Channels:
         return center_views(images.image, rows, self.info.rule)
 
     def ties(self, pictures: np.ndarray, count: int = 4) -> list[tuple[str, ...]]:
-        """Return for each channel the backbone's classes that gain most when it is raised on `pictures`."""
+        """Return for each channel the backbone's classes that gain most when it is raised on `pictures`.
+
+        There are none without a classifier, or where some path to it goes around this layer.
+        """
+        narrows = [call.layer.name for call in anatomy.trunk(self._backbone)]
+        if anatomy.classifier_layer(self._backbone) is None or self.layer not in narrows:
+            return [()] * len(self.indices)
         activations = self._run(pictures)
         raised = np.stack([activations] * (1 + len(self.indices)))
         for copy, index in zip(raised[1:], self.indices, strict=True):
@@ -79,9 +86,9 @@ class Channels:
     def preferred_inputs(self) -> list[np.ndarray | None]:
         """Make a picture that excites each channel, by regularised gradient ascent (Yosinski et al., 2015).
 
-        Dense units get None: they need the network's full input size, which takes too long.
+        Dense units and transformers get None: they need the network's full input size, which takes too long.
         """
-        if len(self._body.outputs[0].shape) != 4:
+        if len(self._body.outputs[0].shape) != 4 or graph.has_layer(self._body, PatchTokens):
             return [None] * len(self.indices)
         side = min(SYNTHETIC_SIDE, *self.info.rule.crop)
         images = keras.Input((side, side, 3))

@@ -1,7 +1,8 @@
 """Where in an image a model finds its evidence, for any head and on any backend.
 
 The map is gradient times activation on the last feature maps, summed over channels (HiResCAM). Under
-global average pooling that is exactly the class activation map.
+global average pooling that is exactly the class activation map. A transformer's class token has no place in
+the image, so its share goes to the patches that it read: the same product, on each attention's values.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from scipy.special import softmax
 from kerasrepr.errors import unknown
 from kerasrepr.explanation.results import Explanation, Vote
 from kerasrepr.inference.outputs import as_probabilities, classifier_info
-from kerasrepr.layers import DynamicAttentionPooling, Orientations
+from kerasrepr.layers import DynamicAttentionPooling, Orientations, PatchTokens, SelfAttention
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models import graph
 from kerasrepr.models.inference import for_inference, forward
@@ -47,7 +48,7 @@ class Explainer:
         self._logarithm = logits is None
         self._body = forward(keras.Model(images, maps))
         self._head = keras.Function(maps, ops.log(ops.maximum(output, 1e-30)) if self._logarithm else logits)
-        self._turned = any(isinstance(layer, Orientations) for layer, _ in makers.values())
+        self._grids = [_patch_grid(x, makers) if len(x.shape) == 3 else None for x in maps]
         self._last = makers[id(output)][0]
 
     def __call__(self, paths: Sequence[str], pictures: np.ndarray) -> list[Explanation]:
@@ -66,7 +67,7 @@ class Explainer:
             return ops.sum(ops.multiply(self._scores(maps), contrast), axis=1)
 
         slopes = ops.grad(score)(maps)
-        evidence = self._combine([ops.sum(x * slope, axis=-1) for x, slope in zip(maps, slopes, strict=True)])
+        evidence = _combine(list(map(_share, maps, slopes, self._grids)), len(pictures))
         biases = ops.convert_to_numpy(score(maps)) - evidence.mean(axis=(1, 2))
         evidence += biases[:, None, None]
         votes = self._votes(maps[0], chosen)
@@ -80,15 +81,6 @@ class Explainer:
         if not isinstance(head := self._last, DynamicAttentionPooling):
             return self._head(maps)
         return head.fuse(ops.log(ops.maximum(head.votes(maps[0]), 1e-30)))
-
-    def _combine(self, shares: Sequence[Tensor]) -> np.ndarray:
-        """Add up each map's share of the score, upright and on the coarsest map's grid."""
-        grid = min(tuple(share.shape[1:]) for share in shares)
-        parts = []
-        for share in map(ops.convert_to_numpy, shares):
-            cells = (_upright(share) if self._turned else share) * share[0].size
-            parts.append([cv2.resize(each, grid[::-1], interpolation=cv2.INTER_AREA) for each in cells])
-        return np.sum(parts, axis=0)
 
     def _votes(self, features: Tensor, chosen: np.ndarray) -> list[tuple[Vote, ...]]:
         if not isinstance(head := self._last, DynamicAttentionPooling):
@@ -126,7 +118,7 @@ def _inline(model: keras.Model, inputs: list[Tensor], makers: Makers) -> list[Te
 
 
 def _last_maps(output: Tensor, makers: Makers) -> list[Tensor]:
-    """Return the first tensors with rows and columns on each way back from the output."""
+    """Return the first feature map, or input of an attention, on each way back from the output."""
     maps, seen, waiting = [], set(), [output]
     while waiting:
         if id(x := waiting.pop()) in seen:
@@ -134,9 +126,37 @@ def _last_maps(output: Tensor, makers: Makers) -> list[Tensor]:
         seen.add(id(x))
         if id(x) not in makers or (len(x.shape) == 4 and x.shape[1:3] != (1, 1)):
             maps.append(x)
+        elif isinstance(makers[id(x)][0], SelfAttention):
+            maps += makers[id(x)][1]
         else:
             waiting += makers[id(x)][1]
     return maps
+
+
+def _patch_grid(tokens: Tensor, makers: Makers) -> tuple[int, int]:
+    """Return the rows and columns of the patches that a sequence was made from."""
+    layer, (source, *_) = makers[id(tokens)]
+    while not isinstance(layer, PatchTokens):
+        layer, (source, *_) = makers[id(source)]
+    return source.shape[1], source.shape[2]
+
+
+def _share(x: Tensor, slope: Tensor, grid: tuple[int, int] | None) -> np.ndarray:
+    """Return each cell's part of the score. With a `grid`, `x` holds queries, keys and values."""
+    if grid is None:
+        return np.asarray(ops.convert_to_numpy(ops.sum(x * slope, axis=-1)))
+    values = (x * slope)[:, -grid[0] * grid[1] :, 2 * x.shape[-1] // 3 :]
+    return np.reshape(ops.convert_to_numpy(ops.sum(values, axis=-1)), (-1, *grid))
+
+
+def _combine(shares: Sequence[np.ndarray], images: int) -> np.ndarray:
+    """Add up each map's share of the score, upright and on the coarsest map's grid."""
+    grid = min(share.shape[1:] for share in shares)
+    parts = []
+    for share in shares:
+        cells = (_upright(share) if len(share) > images else share) * share[0].size
+        parts.append([cv2.resize(each, grid[::-1], interpolation=cv2.INTER_AREA) for each in cells])
+    return np.sum(parts, axis=0)
 
 
 def _before_softmax(output: Tensor, makers: Makers) -> Tensor | None:

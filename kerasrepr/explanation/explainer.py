@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from kerasrepr.data import ImageSet, find_images, load_images
-from kerasrepr.data.imageset import read_file
+from kerasrepr.data import ImageSet, list_images, load_images
+from kerasrepr.data.loading import Images
 from kerasrepr.data.resize import center_view
 from kerasrepr.errors import InputError
 from kerasrepr.explanation.channels import Channels
@@ -34,7 +33,7 @@ BATCH = 4
 
 def explain(
     model: StrPath | keras.Model,
-    files: Iterable[StrPath] | StrPath,
+    files: Images,
     out: StrPath | None = None,
     *,
     label: str | None = None,
@@ -44,7 +43,7 @@ def explain(
 
     Args:
         model: A run or study folder, a `.keras` file, published weights, or a model.
-        files: Images, and folders of them.
+        files: Image files and folders of them, or images in memory.
         out: A folder for one picture per image. With None, nothing is drawn.
         label: The class to explain. By default, the model's decision for each image.
         reference: For a study, labelled photographs in which to find what excites its best features.
@@ -52,7 +51,8 @@ def explain(
     Example:
         kerasrepr.explain("resnet18.a1_in1k", ["cat.jpg"])[0].evidence  # 7x7
     """
-    paths = find_images(files)
+    images = list_images(files)
+    paths = list(images.paths)
     if out is not None:
         Path(out).mkdir(parents=True, exist_ok=True)
         # `out` may lie inside a folder that is being explained, and hold pictures of its images.
@@ -63,7 +63,7 @@ def explain(
     explainer = Explainer(network, label)
     channels, similes = _study_similes(model, network, reference)
 
-    reader, rule = Reader(paths, read_file, skip_unreadable=True), explainer.info.rule
+    reader, rule = Reader(paths, images.read, skip_unreadable=True), explainer.info.rule
     views = reader.map(
         lambda index, data, image: (paths[index], center_view(image, rule)),
         "Explaining",

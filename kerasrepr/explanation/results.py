@@ -1,9 +1,12 @@
 """What an explanation holds."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+
+from kerasrepr.notebook import Displayed, drawn, frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Simile:
         channel: The channel or unit of that layer.
         favours: The user's class that a high value speaks for.
         ties: The backbone's own classes that the feature raises most, strongest first.
-        preferred: A picture made from noise to excite it. None for a dense unit.
+        preferred: A picture made from noise to excite it. None for a dense unit, or a transformer's.
         references: The reference images that excite it most, if any were given.
         examples: The user's images that excite it most. These are patient data.
     """
@@ -86,7 +89,7 @@ class Vote:
 
 
 @dataclass(frozen=True, eq=False)
-class Explanation:
+class Explanation(Displayed):
     """Why a model gives one image its probability for one class.
 
     Attributes:
@@ -119,3 +122,11 @@ class Explanation:
             "votes": [asdict(vote) for vote in self.votes],
             "similes": [simile.to_json() for simile in self.similes],
         }
+
+    def to_frame(self) -> Any:
+        return frame([{"path": self.path, "label": self.label, "probability": self.probability}])
+
+    def _pictures(self) -> Iterable[bytes]:
+        from kerasrepr.explanation.drawing import draw_explanation
+
+        return [drawn(lambda path: draw_explanation(self, path))]

@@ -8,9 +8,11 @@ from typing import Any
 
 import keras
 
+from kerasrepr.data.resize import SMALL_BELOW as SMALL_BELOW
+from kerasrepr.data.resize import default_rule as default_rule
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.files import StrPath
-from kerasrepr.info import ModelInfo, ResizeRule
+from kerasrepr.info import ModelInfo
 from kerasrepr.layers import ImageInput
 from kerasrepr.layers.base import Tensor
 from kerasrepr.listing import LISTINGS
@@ -20,9 +22,6 @@ from kerasrepr.models.graph import assemble as assemble
 from kerasrepr.models.heads import HEADS, POOLINGS, classify, pooled_head
 from kerasrepr.models.pretrained import Pretrained, open_weights
 from kerasrepr.weights.catalogue import Normalization
-
-SMALL_BELOW = 128
-"""Inputs with a shorter side below this get a family's small-image form."""
 
 INITS = ("he", "paper", "zeros")
 
@@ -261,13 +260,6 @@ def _load_variables(model: keras.Model, path: Path) -> None:
 
 def _feeds_a_model(images: Tensor) -> bool:
     return any(isinstance(layer, ImageInput) for layer in graph.consumers(images))
-
-
-def default_rule(height: int, width: int) -> ResizeRule:
-    """Small images are used whole. Large ones are cropped as 224 or 227 is from 256."""
-    if min(height, width) < SMALL_BELOW or height != width:
-        return ResizeRule((height, width))
-    return ResizeRule((height, width), resize=256 if height == 227 else round(height * 256 / 224))
 
 
 def _unique(name: str) -> str:

@@ -20,7 +20,8 @@ class Contract:
         hidden: The top's other layers with weights, which lie between a feature map and a classifier.
         token: The layer that gives a transformer's class token.
         convert: Takes a checkpoint's tensors, and returns them under our names and in our layouts.
-        read_options: Takes those, and returns the builder's options that their shapes tell.
+        read_options: Takes those, and returns the builder's options that their shapes tell, with the
+            input's "side" if they tell that too.
     """
 
     stages: tuple[str, ...]

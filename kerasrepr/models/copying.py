@@ -74,11 +74,14 @@ class Copier:
         return outputs
 
     def _fill(self, copy: keras.Layer, layer: keras.Layer) -> None:
-        fits = [x.shape for x in copy.weights] == [x.shape for x in layer.weights]
+        values = layer.get_weights()
+        if _is_depthwise(layer):
+            values[0] = values[0].swapaxes(2, 3)
+        fits = [tuple(x.shape) for x in copy.weights] == [x.shape for x in values]
         if not fits or any(covers(name, copy) for name in self.fresh):
             self.new.append(copy.name)
             return
-        copy.set_weights(layer.get_weights())
+        copy.set_weights(values)
         if isinstance(copy, layers.Normalization):
             copy.finalize_state()
 
@@ -96,12 +99,22 @@ def is_augmentation(layer: object) -> bool:
     return type(layer).__name__.startswith("Rand") and type(layer).__module__.startswith("keras.")
 
 
+def _is_depthwise(layer: keras.Layer) -> bool:
+    one_each = type(layer) is layers.Conv2D and layer.built and layer.kernel.shape[2] == 1
+    return bool(one_each and layer.groups == layer.filters > 1)
+
+
 def _unbuilt(layer: keras.Layer, name: str) -> keras.Layer:
     kind = type(layer)
     try:
         config = {**layer.get_config(), "name": name, "trainable": True}
         if kind is layers.BatchNormalization:  # Keras's momentum leaves wrong statistics after a short run
             kind, config["momentum"] = FusedBatchNormalization, min(layer.momentum, 0.9)
+        if _is_depthwise(layer):  # as a grouped convolution it needs XLA, and is many times slower
+            kind = layers.DepthwiseConv2D
+            config = {key.replace("kernel_", "depthwise_"): value for key, value in config.items()}
+            config["kernel_size"] = config.pop("depthwise_size")
+            del config["filters"], config["groups"]
         copy = kind.from_config(config)
     except (NotImplementedError, TypeError, ValueError) as error:
         raise InputError(

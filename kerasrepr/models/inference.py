@@ -9,21 +9,22 @@ import numpy as np
 from keras import layers, ops
 
 from kerasrepr import onednn
-from kerasrepr.layers import AuxiliaryHeads, FusedBatchNormalization, GroupedConv2D
-from kerasrepr.layers.base import Shape, Tensor
+from kerasrepr.layers import AuxiliaryHeads, FusedBatchNormalization, GroupedConv2D, LayerScale
+from kerasrepr.layers.base import Shape, Tensor, on_tensorflow
 from kerasrepr.models import graph
 from kerasrepr.models.precision import POLICIES, choose_precision, is_foreign, layer_precisions
 
 # Exact types: a subclass may treat its kernel in any way.
 _LINEAR = (layers.Conv2D, GroupedConv2D, layers.DepthwiseConv2D, layers.Dense)
-_NORMS = (layers.BatchNormalization, FusedBatchNormalization)
+_NORMS = (layers.BatchNormalization, FusedBatchNormalization, LayerScale)
 
 
 def for_inference(model: keras.Model, precision: str = "auto", any_size: bool = False) -> keras.Model:
     """Return a copy that gives the same answers sooner, and is not for training.
 
-    Each batch norm is folded into the layer before it where that is exact, auxiliary classifiers are
-    dropped, and kernels are stored in `precision`. Layers keep their names, but a convolution that took
+    Each batch norm or layer scale is folded into the layer before it where that is exact, auxiliary
+    classifiers are dropped, and kernels are stored in `precision`.
+    Layers keep their names, but a convolution that took
     in its batch norm now gives the norm's output: to read it, `graph.cut` the model there first.
     Layers of someone's own code are shared, not copied.
 
@@ -44,6 +45,20 @@ class _SlidingFlatten(keras.Layer):
     def call(self, x: Tensor) -> Tensor:
         rows, columns = ([slice(at, at + 1 - side or None) for at in range(side)] for side in self.window)
         return ops.concatenate([x[:, row, column] for row in rows for column in columns], axis=-1)
+
+
+class _TokenDense(layers.Dense):
+    """A dense layer on a sequence, in the form that TensorFlow fuses with its bias and GELU."""
+
+    def call(self, x: Tensor) -> Tensor:
+        import tensorflow as tf
+
+        y = tf.nn.bias_add(tf.matmul(tf.reshape(x, (-1, x.shape[-1])), self.kernel.value), self.bias.value)
+        if self.activation is keras.activations.gelu:
+            y = 0.5 * y * (1.0 + tf.math.erf(y * 0.5**0.5))
+        else:
+            y = self.activation(y)
+        return tf.reshape(y, (-1, x.shape[1] or tf.shape(x)[1], self.units))
 
 
 class _Borrowed(keras.Layer):
@@ -85,7 +100,9 @@ def _rebuild(
         if shapes and isinstance(layer, layers.Flatten) and len(first[0].shape) == 4:
             window = call.inputs[0].shape[1:3]
             return _SlidingFlatten(window, name=layer.name, dtype=POLICIES[precision])(first[0])
-        copy = copies[layer] = _blank(layer, **({"use_bias": True} if layer in folds else {}))
+        copy = copies[layer] = _blank(
+            layer, len(first[0].shape) if first else 0, **({"use_bias": True} if layer in folds else {})
+        )
         if not getattr(layer, "quantization_mode", None):
             # A mixed policy would cast each float32 kernel again at every call.
             copy.dtype_policy = precision if type(layer) in _LINEAR else POLICIES[precision]
@@ -98,11 +115,13 @@ def _rebuild(
     return graph.rebuilt(model, step, shapes)
 
 
-def _blank(layer: keras.Layer, **changes: Any) -> keras.Layer:
+def _blank(layer: keras.Layer, axes: int, **changes: Any) -> keras.Layer:
     """Return an unbuilt copy whose weights will start as zeros: drawing random ones takes seconds."""
     config = layer.get_config()
     zeros = {key: "zeros" for key in config if key.endswith("_initializer")}
     kind = GroupedConv2D if type(layer) is layers.Conv2D and layer.groups > 1 else type(layer)  # needs no XLA
+    if kind is layers.Dense and axes == 3 and len(layer.weights) == 2 and layer.use_bias and on_tensorflow():
+        kind = _TokenDense
     return kind.from_config({**config, **zeros, **changes})
 
 
@@ -121,7 +140,7 @@ def _folds(model: keras.Model) -> dict[keras.Layer, keras.Layer]:
             and uses[id(x)] == calls[layer] == calls[norm] == 1
             and layer.activation is keras.activations.linear
             and getattr(layer, "data_format", "channels_last") == "channels_last"
-            and norm.axis in (-1, len(x.shape) - 1)
+            and getattr(norm, "axis", -1) in (-1, len(x.shape) - 1)
             and len(layer.weights) == 1 + layer.use_bias  # neither quantised nor given a low-rank adapter
         ):
             folds[layer] = norm
@@ -131,6 +150,8 @@ def _folds(model: keras.Model) -> dict[keras.Layer, keras.Layer]:
 def _folded(layer: keras.Layer, norm: keras.Layer) -> list[np.ndarray]:
     """Return the kernel and bias that do the work of `layer` followed by `norm`."""
     kernel, bias = layer.kernel.numpy(), layer.bias.numpy() if layer.use_bias else 0
+    if isinstance(norm, LayerScale):
+        return [x * norm.gamma.numpy() for x in (kernel, bias)]
     scale = (norm.gamma.numpy() if norm.scale else 1) / np.sqrt(norm.moving_variance.numpy() + norm.epsilon)
     bias = (bias - norm.moving_mean.numpy()) * scale + (norm.beta.numpy() if norm.center else 0)
     channels = kernel.shape[-2:] if isinstance(layer, layers.DepthwiseConv2D) else -1

@@ -9,17 +9,21 @@ from kerasrepr.files import StrPath
 from kerasrepr.models.registry import ARCHITECTURES
 from kerasrepr.models.saved import MODEL_FILE, read_saved
 from kerasrepr.weights.catalogue import find_published, published_for
+from kerasrepr.weights.formats import STATE_DICTS
 
 
 def load_model(model: StrPath | keras.Model) -> keras.Model:
     """Return a model from a run or study folder, a `.keras` file or `architecture.tag`.
 
-    A model passes through. No code in a file is run.
+    A Vision Transformer's checkpoint is a model too, since its tensors tell its form. A model passes through.
+    No code in a file is run.
     """
     if isinstance(model, keras.Model):
         return model
     name, _, tag = str(model).lower().partition(".")
-    path = Path(model)
+    path = Path(model).expanduser()
+    if path.is_file() and path.suffix.lower() in STATE_DICTS:
+        return ARCHITECTURES["vit"](weights=path)
     if (
         name not in ARCHITECTURES
         or path.suffix == ".keras"

@@ -14,6 +14,7 @@ from kerasrepr.files import StrPath
 from kerasrepr.info import ModelInfo
 from kerasrepr.layers import Perturbation
 from kerasrepr.layers.multihead import all_layers
+from kerasrepr.listing import LISTINGS
 from kerasrepr.models.contract import CONTRACTS, Contract
 from kerasrepr.models.describe import image_input
 from kerasrepr.models.saved import MODEL_FILE, read_saved
@@ -21,6 +22,7 @@ from kerasrepr.weights.catalogue import CATALOGUE, Normalization, Published, fin
 from kerasrepr.weights.convert import Stored, Tensors
 from kerasrepr.weights.download import download
 from kerasrepr.weights.formats import SUFFIXES, read_tensors
+from kerasrepr.weights.unlisted import preprocessing
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +121,7 @@ def open_weights(architecture: str, weights: StrPath) -> Pretrained:
     path = Path(weights).expanduser()
     entries = published_for(architecture)
     if not (path / MODEL_FILE).is_file() and (entry := find_published(architecture, str(weights))):
-        return _imported(download(entry), entry, entry.name)
+        return _imported(download(entry), architecture, entry, entry.name)
     if other := CATALOGUE.get(str(weights).lower()):
         raise InputError(f"The weights {other.name} are for {other.architecture}, not {architecture}.")
     if not path.exists():
@@ -133,25 +135,34 @@ def open_weights(architecture: str, weights: StrPath) -> Pretrained:
     if path.suffix.lower() not in SUFFIXES or not imports:
         kinds = ", ".join([".keras", *SUFFIXES] if imports else [".keras"])
         raise InputError(f"Cannot read {path} into {architecture}, which takes a run folder or {kinds}.")
+    if not entries:
+        return _imported(path, architecture, None, str(path))
     usual = (
         find_published(architecture, "tv_in1k") if path.suffix == ".pth" else None
     )  # torchvision's own files
     entry = next((entry for entry in entries if entry.tag in str(path)), usual or entries[0])
     logger.info("%s does not record its preprocessing or classes; using those of %s.", path, entry.name)
-    return _imported(path, entry, str(path))
+    return _imported(path, architecture, entry, str(path))
 
 
-def _imported(path: Path, entry: Published, name: str) -> Pretrained:
-    contract = CONTRACTS[entry.architecture]
+def _imported(path: Path, architecture: str, entry: Published | None, name: str) -> Pretrained:
+    contract, named = CONTRACTS[architecture], read_tensors(path, architecture)
     assert contract.convert is not None
-    tensors = contract.convert(read_tensors(path, entry.architecture))
+    try:
+        tensors = contract.convert(named)
+        options = {"small": False, "head": "own", **contract.read_options(tensors)}
+    except InputError as error:
+        raise InputError(f"Cannot use {name}: {error}.") from None
     outputs = (stored.value.shape[-1] for (layer, _), stored in tensors.items() if contract.classifies(layer))
-    classes = next(outputs, None)
-    options = (("small", False), ("head", "own"), *entry.options, *contract.read_options(tensors).items())
-    info = ModelInfo(entry.rule, entry.architecture, pretrained_on=entry.trained_on, options=options)
+    classes, side = next(outputs, None), options.pop("side", LISTINGS[architecture].size)
+    rule, normalization = (entry.rule, entry.normalization) if entry else preprocessing(path, side)
+    options |= dict(entry.options if entry else ())
+    info = ModelInfo(rule, architecture, options=tuple(options.items()))
     if classes == len(imagenet.SYNSETS):
-        info = replace(info, class_names=imagenet.NAMES, synsets=imagenet.SYNSETS)
-    return Pretrained(name, info, entry.normalization, tensors, classes)
+        info = replace(info, class_names=imagenet.NAMES, synsets=imagenet.SYNSETS, pretrained_on="imagenet")
+    elif entry:
+        info = replace(info, pretrained_on=entry.trained_on)
+    return Pretrained(name, info, normalization, tensors, classes)
 
 
 def _saved(path: Path, architecture: str) -> Pretrained:

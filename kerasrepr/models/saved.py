@@ -3,6 +3,7 @@
 import re
 import zipfile
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import keras
 
@@ -10,6 +11,8 @@ from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 
 MODEL_FILE = "model.keras"
+
+_ORIGINS: WeakKeyDictionary[keras.Model, Path] = WeakKeyDictionary()
 
 
 def read_saved(place: StrPath) -> keras.Model:
@@ -20,11 +23,18 @@ def read_saved(place: StrPath) -> keras.Model:
     if not whole:
         raise InputError(f"{path} is damaged or cut short: it is not a whole Keras file. Copy it again.")
     try:
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
+        model = keras.saving.load_model(path, compile=False, safe_mode=True)
     except MemoryError:
         raise
     except Exception as error:  # Keras wraps the cause in errors of many kinds, with the whole config
         raise InputError(f"{path} {_fault(str(error))}") from error
+    _ORIGINS[model] = path.resolve()
+    return model
+
+
+def origin(model: keras.Model) -> Path | None:
+    """Return the file that a model was read from, if it was."""
+    return _ORIGINS.get(model)
 
 
 def _model_file(place: Path) -> Path:

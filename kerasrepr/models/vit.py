@@ -130,7 +130,8 @@ def _convert(tensors: Mapping[str, np.ndarray]) -> Tensors:
     prefixes = [name.removesuffix(first) for name in tensors if name.endswith(first)]
     if not prefixes or not {f"{prefixes[0]}cls_token", f"{prefixes[0]}pos_embed"} <= tensors.keys():
         raise InputError(
-            f"it is not a Vision Transformer with timm's names, which has {first}, cls_token and pos_embed"
+            f"it is not a Vision Transformer with timm's names, which has {first}, cls_token and pos_embed. "
+            "Other weights need their architecture, as in kerasrepr.models.ResNet18(weights=FILE)"
         )
     own = {name.removeprefix(prefixes[0]): x for name, x in tensors.items() if name.startswith(prefixes[0])}
     own = {name: x for name, x in own.items() if not _UNUSED.fullmatch(name)}
@@ -152,6 +153,9 @@ def _convert(tensors: Mapping[str, np.ndarray]) -> Tensors:
     for (layer, variable), (name, value) in list(converted.items()):
         if variable == "kernel":  # a missing bias is one of zeros
             converted.setdefault((layer, "bias"), Stored(name, np.zeros(value.shape[-1], "float32")))
+    name, kernel = converted["patches", "kernel"]
+    if kernel.shape[2] == 1:  # trained on grey images, which it now takes as RGB
+        converted["patches", "kernel"] = Stored(name, np.repeat(kernel / 3, 3, axis=2))
     if ("fc", "kernel") in converted and ("fc_norm", "gamma") not in converted:
         name, kernel = converted["fc", "kernel"]  # it reads the class token alone
         converted["fc", "kernel"] = Stored(name, np.concatenate([kernel, np.zeros_like(kernel)]))
@@ -178,12 +182,15 @@ def _read_options(tensors: Tensors) -> dict[str, Any]:
     up, down = (shapes.get((f"stage4_block1_{part}", "kernel")) for part in ("fc1", "fc2"))
     if up is None or down is None:
         raise InputError("its blocks are missing, or lack mlp.fc1 and mlp.fc2")
+    patch, grid = shapes["patches", "kernel"][0], shapes["tokens", "positions"][0]
     return {
-        "patch": shapes["patches", "kernel"][0],
+        # Only a classifier is worth the cost of a size above the usual one.
+        "side": patch * (grid if ("fc", "kernel") in shapes else min(grid, round(224 / patch))),
+        "patch": patch,
         "width": up[0],
         "depth": len({layer for layer, _ in shapes if layer.endswith("_fc1")}),
         "hidden": down[0],
-        "grid": shapes["tokens", "positions"][0],
+        "grid": grid,
         "registers": shapes["tokens", "prefix"][0] - 1,
         "layer_scale": ("stage4_block1_scale1", "gamma") in shapes,
         "gated": up[1] == 2 * down[0],

@@ -90,7 +90,10 @@ def outside_set(
 
 def score_runs(runs: Sequence[Path], images: ImageSet) -> tuple[list[Scores], ImageSet]:
     """Score every run on those images that trained none of them. Also return those images."""
-    results = [evaluate(run, images, split="all", precision="float32", skip_unreadable=True) for run in runs]
+    results = [
+        evaluate(run, images, split="all", precision="float32", skip_unreadable=True, include_trained=True)
+        for run in runs
+    ]
     unseen = set.intersection(*(set(one.images.paths[~one.trained_on]) for one in results))
     if not unseen:
         raise InputError(f"Every image of {images.name} trained the weights or teacher. Give another --test.")

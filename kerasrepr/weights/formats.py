@@ -8,7 +8,8 @@ from safetensors.numpy import load_file
 from kerasrepr.errors import InputError, require
 from kerasrepr.weights.pytorch import read_pytorch
 
-SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".onnx")
+STATE_DICTS = (".safetensors", ".pth", ".pt", ".bin", ".ckpt")
+SUFFIXES = (*STATE_DICTS, ".onnx")
 
 
 def read_tensors(path: Path, architecture: str) -> dict[str, np.ndarray]:

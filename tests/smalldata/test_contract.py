@@ -68,7 +68,7 @@ def test_a_method_learns_resumes_exactly_and_saves_an_ordinary_model(
 
     assert (model.input_shape, model.output_shape, model.losses) == ((None, 32, 32, 3), (None, 3), [])
     assert not [layer for layer in all_layers(model) if "smalldata" in type(layer).__module__]
-    trained_on = evaluate(resumed.folder, inputs[name].get("target", data)).trained_on
+    trained_on = evaluate(resumed.folder, inputs[name].get("target", data), include_trained=True).trained_on
     assert trained_on.mean() > 0.8  # which it must notice, of unlabelled images too
     file = data / "red" / "0-0.png"
     (answer,) = predict(resumed.folder, [file])

@@ -5,7 +5,9 @@ state = OrderedDict(grid=grid, view=grid.T[1:], half=torch.nn.Parameter(grid.hal
 torch.save({"epoch": 3, "state_dict": state}, path, _use_new_zipfile_serialization=archive)
 """
 
+import argparse
 import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -66,3 +68,16 @@ def test_reads_tensors_as_pytorch_wrote_them_before_0_4(tmp_path):
     storages = pickle.dumps(["7"], 2) + grid.size.to_bytes(8, "little") + grid.tobytes()
     (tmp_path / "old.pth").write_bytes(header + state + storages)
     np.testing.assert_equal(read_tensors(tmp_path / "old.pth", "vgg16"), {"grid": grid})
+
+
+def test_a_training_scripts_settings_are_passed_over(tmp_path):
+    """MAE, and so RETFound, keep their command line beside the weights."""
+    settings = {"args": argparse.Namespace(out=Path("runs"), rate=np.float64(0.1))}
+    state = (
+        pickle.dumps(settings, 2)[:-1] + b"Vmodel\n}Vgrid\nctorch._utils\n_rebuild_tensor\n("
+        b"(Vstorage\nctorch\nBFloat16Storage\nV7\nVcpu\nI2\nNtQI0\n(I2\nt(I1\nttRss."
+    )
+    with zipfile.ZipFile(tmp_path / "mae.pth", "w") as archive:
+        archive.writestr("mae/data.pkl", state)
+        archive.writestr("mae/data/7", b"\x80\x3f\x00\xc0")
+    assert read_tensors(tmp_path / "mae.pth", "vit")["grid"].tolist() == [1, -2]

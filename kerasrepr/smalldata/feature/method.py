@@ -14,6 +14,7 @@ from kerasrepr.errors import InputError
 from kerasrepr.evaluation.prototypes import EMBEDDING, NearestPrototype, last_features
 from kerasrepr.inference.views import center_views
 from kerasrepr.layers import DynamicAttentionPooling, FusedBatchNormalization, UnitLength
+from kerasrepr.models import classifier_layer
 from kerasrepr.smalldata.feature.batches import ClassBatches, by_class
 from kerasrepr.training import Method, Recipe, Task
 
@@ -71,7 +72,7 @@ class EmbeddingMethod(Method):
         return classifier.model
 
     def _embedder(self, model: keras.Model, seed: int) -> keras.Model:
-        if isinstance(model.layers[-1], DynamicAttentionPooling):
+        if isinstance(classifier_layer(model), DynamicAttentionPooling):
             raise InputError(
                 f"The method {self.name} puts an embedding in place of the classifier, and DAP is a "
                 "classifier. Give another --head."

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import keras
 from keras import layers, ops
 
+from kerasrepr.layers import PatchTokens
 from kerasrepr.layers.base import Shape, Tensor, serializable
+from kerasrepr.models.graph import has_layer
 from kerasrepr.smalldata.model.distill import Distill, teacher_outputs
 from kerasrepr.smalldata.model.teacher import Resample, TeacherAndStudent, direction, require_share
 from kerasrepr.smalldata.model.trunk import stage_ends, tapped
@@ -85,6 +87,6 @@ def _coverage(part: keras.Model) -> float:
     The map's stride is taken to be the largest power of two that leaves it enough cells.
     """
     side, cells = part.inputs[0].shape[1], part.outputs[0].shape[1]
-    if side is None or cells is None or cells == 1:
+    if side is None or cells is None or cells == 1 or has_layer(part, PatchTokens):
         return 1.0
     return float(min(1, cells * 2 ** math.floor(math.log2((side - 1) / (cells - 1))) / side))

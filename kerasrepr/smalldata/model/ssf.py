@@ -8,13 +8,13 @@ import keras
 import numpy as np
 from keras import layers
 
-from kerasrepr.errors import unknown
+from kerasrepr.errors import InputError, unknown
 from kerasrepr.inference.views import center_views
-from kerasrepr.layers import WideConv2D
+from kerasrepr.layers import PatchTokens, WideConv2D
 from kerasrepr.layers.base import Shape, Tensor, serializable
-from kerasrepr.models import model_info
+from kerasrepr.models import classifier_layer, graph, model_info
 from kerasrepr.smalldata.model.dictionary import learn_filters
-from kerasrepr.smalldata.model.trunk import rewired, trunk
+from kerasrepr.smalldata.model.trunk import rewired
 from kerasrepr.training import Method, Task
 
 STRENGTHS = ("slice", "filter")
@@ -87,8 +87,14 @@ class StructureAndStrength(Method):
 
     def train(self, task: Task) -> keras.Model:
         model = task.model
-        new = {*task.new_layers, [layer for layer in trunk(model) if layer.weights][-1].name}
-        chosen = [x for x in model.layers if isinstance(x, layers.Conv2D) and x.name not in new]
+        classifier = classifier_layer(model)
+        old = [x for x in model.layers if x.name not in task.new_layers and x is not classifier]
+        chosen = [layer for layer in old if isinstance(layer, layers.Conv2D)]
+        if not chosen or graph.has_layer(model, PatchTokens):
+            raise InputError(
+                "The method ssf learns the strengths of convolution filters, and this network is not made "
+                "of them. Use a CNN, or another method."
+            )
         if task.weights is None:
             learn_filters(model, chosen, _sample(task), self.sparsity, task.batches.seed)
         # The gradient of a wide kernel, which strengths per slice need, can take a minute on a CPU.

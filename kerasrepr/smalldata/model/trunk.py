@@ -7,42 +7,27 @@ import keras
 from keras import layers
 
 from kerasrepr.errors import InputError
-from kerasrepr.layers import AuxiliaryHeads, LocalResponseNormalization, Orientations
+from kerasrepr.layers import Orientations, PatchTokens
 from kerasrepr.layers.base import Tensor
-from kerasrepr.models import graph
-from kerasrepr.models.architecture import assemble
-from kerasrepr.models.graph import cut, is_graph
-
-_ADDS_NOTHING = (
-    layers.ZeroPadding2D,
-    layers.MaxPooling2D,
-    layers.AveragePooling2D,
-    layers.Dropout,
-    LocalResponseNormalization,
-)
+from kerasrepr.models import anatomy, graph, stages
+from kerasrepr.models.graph import cut
 
 
 def trunk(model: keras.Model) -> list[keras.Layer]:
     """Return the layers that every path from the image to the prediction passes through, in order."""
-    passed: dict[int, list[Any]] = {id(x): [] for x in model.inputs}
-    for call in graph.calls(model):
-        layer = call.layer
-        first, *others = (passed[id(x)] for x in call.inputs)
-        if not isinstance(layer, AuxiliaryHeads):
-            first = [earlier for earlier in first if all(earlier in other for other in others)]
-        own = trunk(layer) if is_graph(layer) else [layer] if isinstance(layer, keras.Layer) else []
-        passed.update((id(x), first + own) for x in call.outputs)
-    return passed[id(model.outputs[0])]
+    return [call.layer for call in anatomy.trunk(model) if isinstance(call.layer, keras.Layer)]
 
 
 def stage_ends(model: keras.Model) -> list[str]:
     """Return the names of the first activated feature map, and of the last one at each resolution."""
+    if graph.has_layer(model, PatchTokens):  # one resolution throughout
+        return list(stages(model))
     body = trunk(model)
     classifier = max((at for at, layer in enumerate(body) if layer.weights), default=0)
     maps = [
         layer
         for layer in body[:classifier]
-        if not (isinstance(layer, _ADDS_NOTHING) or keras.tree.is_nested(layer.output))
+        if not (isinstance(layer, anatomy.ADDS_NOTHING) or keras.tree.is_nested(layer.output))
         and len(layer.output.shape) == 4
     ]
     linear = keras.activations.linear
@@ -74,4 +59,4 @@ def rewired(model: keras.Model, calls: Mapping[keras.Layer, Callable[[Tensor], T
         return calls[call.layer](*arguments) if call.layer in calls else call.layer(*arguments, **keywords)
 
     twin = graph.rebuilt(model, step)
-    return assemble(twin.input, twin.output, model.name)
+    return graph.assemble(twin.input, twin.output, model.name)

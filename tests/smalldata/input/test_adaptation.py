@@ -10,7 +10,7 @@ from kerasrepr.data import load_images
 from kerasrepr.errors import InputError
 from kerasrepr.layers import DynamicAttentionPooling, ImageInput, Perturbation, every_head
 from kerasrepr.models import LeNet5, model_info
-from kerasrepr.models.architecture import assemble
+from kerasrepr.models.graph import assemble
 from kerasrepr.models.inference import for_inference
 from kerasrepr.smalldata.input import WeightedMMD, perturbed
 from kerasrepr.smalldata.input.adaptation import fit_aligned

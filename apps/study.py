@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from .evaluate import MOST_CLASSES, grades_option
 from .options import json_option, pixel_range_option, skip_unreadable_option
 from .source import Source, source_options
 
@@ -38,7 +39,12 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option("--methods", metavar="A,B", multiple=True, help="Names, or layers, quick (the default) or all.")
 @click.option("--folds", type=click.IntRange(2), help="By default 5.")
 @click.option("--repeats", type=click.IntRange(1), help="By default 5.")
-@click.option("--test", metavar="SOURCE", type=click.Path(), help="Score the final model on an outside set.")
+@click.option(
+    "--test",
+    metavar="SOURCE",
+    type=click.Path(),
+    help="Score the final model on an outside set, or on the test split of --data.",
+)
 @click.option(
     "--protocol", type=click.Choice(["default", "paper"]), default="default", help="paper: the chapter's."
 )
@@ -56,8 +62,9 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option("--specificity", type=float, default=0.9, show_default=True, help="Report sensitivity at this.")
 @click.option("--prevalence", type=float, help="Report predictive values at this, such as 0.02.")
 @click.option(
-    "--by", metavar="COLUMN", multiple=True, help="Break the result down by a column, such as site."
+    "--by", metavar="COLUMN", multiple=True, help="Break the result down by a column, such as site or age."
 )
+@grades_option
 @click.option(
     "--reference", metavar="SOURCE", type=click.Path(), help="Photographs to illustrate features with."
 )
@@ -81,14 +88,13 @@ def command(
 
     After an interruption, the same command continues.
     """
-    from .console import print_json, print_table, start_keras
+    from .console import print_json, start_keras
     from .training_options import recipe_changes
 
     images, outside = (
         (source.load(merged=False), None) if test is None else source.load_with(test, merged=False)
     )
     start_keras()
-    from kerasrepr.reports import study_text as text
     from kerasrepr.transfer import study
 
     recipe = {name: value for name in ("epochs", "batch_size") if (value := options.pop(name))}
@@ -98,13 +104,29 @@ def command(
     if as_json:
         print_json({"folder": str(done.folder), **done.results})
         return
-    rows = dict(done.results["methods"])
-    for key, title in (("plain_folds", "auto, plain folds"), ("test", "auto, outside set")):
-        if key in done.results:
-            rows[title] = done.results[key]
-    cells = ([name, *(text.rate(scores[key], key) for key in _COLUMNS)] for name, scores in rows.items())
-    print_table(("Method", *_COLUMNS.values()), cells)
-    click.echo(f"\n{text.headline(done.results)}")
+    _print(done.results)
     click.echo(
         f"Read {done.folder / 'report.html'}. Next: kerasrepr predict {shlex.quote(str(done.folder))} IMAGE"
     )
+
+
+def _print(results: dict[str, Any]) -> None:
+    """The methods, then more about the set that leads the headline, and last the headline itself."""
+    from kerasrepr.reports import score_text as text
+    from kerasrepr.reports.study_text import headline
+
+    from .console import print_table
+
+    rows = ({"auto, outside set": results["test"]} if "test" in results else {}) | results["methods"]
+    if "plain_folds" in results:
+        rows["auto, plain folds"] = results["plain_folds"]
+    cells = ([name, *(text.rate(scores[key], key) for key in _COLUMNS)] for name, scores in rows.items())
+    print_table(("Method", *_COLUMNS.values()), cells)
+    name, leading = next(iter(rows.items()))
+    if not results["positive"] and len(leading["per_class"]) <= MOST_CLASSES:
+        click.echo()
+        print_table(*text.class_table(leading, "Outside images" if "test" in results else "Images"))
+    click.echo()
+    print_table(("Score", name), text.further_scores(leading))
+    for sentence in (*text.remarks_on(leading), headline(results)):
+        click.echo(f"\n{sentence}")

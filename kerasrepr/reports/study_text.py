@@ -121,7 +121,9 @@ def learning(curve: Results) -> str:
     """Say what a learning curve shows, and promise nothing beyond it."""
     half, whole = (f"{point['groups']:,.0f}" for point in curve["points"][-2:])
     rose = curve["last_doubling"]["balanced_accuracy"]["interval"][0] > 0
-    shown = "was still rising" if rose else "showed no clear gain, though its interval may allow one"
+    shown = (
+        "was still rising" if rose else "did not rise by more than chance can explain in a set of this size"
+    )
     return (
         f"From {half} groups to {whole}, balanced accuracy {shown}. The curve says nothing of larger sets, "
         "or of other sites. More images also narrow the intervals: four times the groups about halve them."
@@ -180,8 +182,9 @@ def warnings_for(results: Results) -> list[str]:
         warnings.append(
             f"Possible shortcut: the corners, size and format of the images alone reach an AUC of "
             f"{rate(methods['shortcut']['auc'], 'auc')}, against {rate(methods['auto']['auc'], 'auc')} "
-            "for the model. It may be recognising the camera, the site or the framing. "
-            "Confirm it on an outside set."
+            "for the model. It may be recognising the camera, the site or the framing."
+            + " Confirm it on an outside set."
+            * ("test" not in results)
         )
     if methods["auto"]["intervals"]["auc"][0] <= 0.5:
         warnings.append("The model is not clearly better than chance: the interval of its AUC reaches 0.5.")

@@ -1,13 +1,13 @@
 """95% intervals for rates: Wilson's, at the number of independent images that the sample is worth."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 Interval = tuple[float, float]
 
-Z = float(ndtri(0.975))
+Z = NormalDist().inv_cdf(0.975)
 
 UNSEEN_GROUP = 0.4
 """Near 0% or 100%, a sample easily lacks the rare groups that go wholly the other way. This share of such
@@ -16,6 +16,8 @@ a group is added to it. The value is the one that brought simulated coverage clo
 
 def student(samples: float) -> float:
     """Return the quantile that replaces `Z` when a variance comes from this many samples."""
+    from scipy.special import stdtrit  # slow to import, and `predict` needs no interval
+
     return float(stdtrit(max(samples - 1, 1), 0.975))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from kerasrepr.scoring import Predictions, diagnostic, roc
 from kerasrepr.scoring.details import Task
 from kerasrepr.scoring.grades import find_order
-from kerasrepr.transfer.characteristics import Characteristics
 from kerasrepr.transfer.cohort import Cohort
+from kerasrepr.transfer.columns import Parts
 from kerasrepr.transfer.settings import StudySettings
 
 SHORTCUT_SHARE = 1 / 3
@@ -47,10 +47,9 @@ def scoring_task(names: Sequence[str], grades: Sequence[str], threshold: float |
 
 
 def by_column(
-    cohort: Cohort, answers: Predictions, settings: StudySettings, outside: Cohort | None = None
+    breakdowns: Mapping[str, Parts], answers: Predictions, settings: StudySettings
 ) -> dict[str, dict[str, Any]]:
-    """Return the scores within each value or band of the extra columns, as the cohort table divides them."""
-    breakdowns = Characteristics(cohort, outside, settings.by, settings.anonymous).breakdowns()
+    """Return the scores within each value or band of the extra columns, such as the site."""
     return {
         name: {value: _within(answers.take(rows), settings) for value, rows in parts.items()}
         for name, parts in breakdowns.items()

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import sklearn
 
-from kerasrepr.data import ImageSet, load_images, splits
+from kerasrepr.data import Data, ImageSet, load_images, splits
 from kerasrepr.data.audit import fingerprint
 from kerasrepr.data.imageset import digest
 from kerasrepr.data.loading import load_classes
@@ -32,7 +32,9 @@ from kerasrepr.records.seen import SeenImages
 from kerasrepr.reports.study import FORMAT_VERSION, Gallery, write_report
 from kerasrepr.reports.study_text import warnings_for
 from kerasrepr.scoring import Predictions
+from kerasrepr.scoring.details import details
 from kerasrepr.transfer import folder, gallery, results
+from kerasrepr.transfer.characteristics import Characteristics
 from kerasrepr.transfer.cohort import (
     LEAST_GROUPS,
     Cohort,
@@ -40,10 +42,12 @@ from kerasrepr.transfer.cohort import (
     admit_outside,
     define_task,
     require_every_class,
+    set_test_apart,
     without_seen,
 )
 from kerasrepr.transfer.folder import Study
-from kerasrepr.transfer.methods import gather_features
+from kerasrepr.transfer.learning import learning_curve
+from kerasrepr.transfer.methods import Fold, gather_features
 from kerasrepr.transfer.networks import NetworkMethod
 from kerasrepr.transfer.settings import (
     MOST_CLASSES,
@@ -55,6 +59,7 @@ from kerasrepr.transfer.settings import (
     choose_methods,
     suits_svm,
 )
+from kerasrepr.transfer.suspects import rank_suspects, write_suspects
 from kerasrepr.transfer.validation import CrossValidation
 
 logger = logging.getLogger(__name__)
@@ -63,12 +68,12 @@ PAPER_BACKBONE = "alexnet.bvlc_in1k"
 
 
 def study(
-    data: StrPath | ImageSet,
+    data: Data,
     out: StrPath | None = None,
     *,
     backbone: Backbone | Sequence[Backbone] | None = None,
-    test: StrPath | ImageSet | None = None,
-    reference: StrPath | ImageSet | None = None,
+    test: Data | None = None,
+    reference: Data | None = None,
     **options: Any,
 ) -> Study:
     """Cross-validate transfer learning on labelled images, and write a report and a model.
@@ -80,7 +85,7 @@ def study(
         out: The study's folder. By default studies/NAME.
         backbone: Published weights, a run folder, a file or a model, or a list for `auto` to blend. By
             default DINOv2-small and ResNet-18. The other methods use the first CNN among them.
-        test: An outside set, on which the final model is scored once.
+        test: An outside set, on which the final model is scored once. If it is `data`, its test split.
         reference: Photographs in which to find what the most useful features respond to.
         **options: The fields of `StudySettings`.
 
@@ -99,9 +104,11 @@ def study(
     task = define_task(source, settings.positive)
     classes = len(set(task.values()))
     _check_size(source, classes)
+    results.scoring_task(tuple(dict.fromkeys(task.values())), settings.grades)  # refuses a typo early
     place = folder.default_folder(source.name) if out is None else Path(out)
     folder.require_free(place)
     outside = None if test is None else load_classes(test, settings.positive)
+    source, outside = set_test_apart(source, outside)
     photographs = None if reference is None else load_images(reference)
     backbones = _open_backbones(backbone, place, settings)
     extractor = backbones.main
@@ -123,6 +130,7 @@ def study(
         work = _Work(place, cohort, backbones, settings)
         work.cross_validate()
         work.refit(task, held_out, seen)
+        work.examine(held_out)
         return work.report(photographs)
 
 
@@ -233,7 +241,6 @@ class _Work:
             cohort, self.predictions, settings, self.folds
         )
         self.record["shortcut_warning"] = results.shortcut_is_near(scores)
-        self.record["by"] = results.by_column(cohort, self.predictions["auto"], settings)
         if "dice" in self.features:
             self.record["segmentation_dice"] = float(self.features["dice"].mean())
         if self.record["audit"]["groups"] < 0.98 * len(cohort.images):  # else only noise would differ
@@ -255,11 +262,16 @@ class _Work:
         self.record["model"] = {**backbones.choices(blend), "threshold": threshold}
         folder.write_predictions(self.place / "predictions.csv", cohort, self.predictions, self.folds)
         folder.write_split(self.place, cohort, outside)
+        meaning = results.scoring_task(cohort.images.class_names, self.settings.grades, threshold)
+        inside = details(self.predictions["auto"], meaning, cohort.images.groups)
+        self.record["methods"]["auto"] |= inside
         if outside:
             features = backbones.extract(outside.digests, outside.images.image, pixel_range)["auto"]
             decided, chances = blend.predict(features)[None, :, None], blend.predict_proba(features)[None]
             answers = {"auto": Predictions(outside.images.labels, outside.clusters, decided, chances)}
             scores = results.score_methods(outside, answers, self.settings)["auto"]
+            rule = inside["patients"] and inside["patients"]["rule"]  # not chosen by the outside labels
+            scores |= details(answers["auto"], meaning, outside.images.groups, rule)
             self.record["test"] = {**scores, "audit": outside.to_json()}
             folder.write_predictions(self.place / "test_predictions.csv", outside, answers)
         else:  # an interrupted attempt may have had one
@@ -279,6 +291,20 @@ class _Work:
             examples=0 if self.settings.anonymous else 2,
             reference=reference,
         )
+
+    def examine(self, outside: Cohort | None) -> None:
+        """Describe the cohort, and ask `auto`'s answers about its parts, its labels and its size."""
+        cohort, settings, answers = self.cohort, self.settings, self.predictions["auto"]
+        described = Characteristics(cohort, outside, settings.by, settings.anonymous)
+        self.record["cohort"] = described.table()
+        self.record["by"] = results.by_column(described.breakdowns(), answers, settings)
+        self.record["disputed"] = sum(one.disputed for one in rank_suspects(answers))
+        write_suspects(self.place / "suspects.csv", cohort, answers)
+
+        def logits(train: np.ndarray) -> np.ndarray:
+            return Fold(self.features, self.backbones, answers.labels, answers.groups, train).logits("auto")
+
+        self.record["learning_curve"] = learning_curve(answers, self.folds, logits, settings.seed)
 
     def report(self, reference: ImageSet | None) -> Study:
         cohort, settings, similes = self.cohort, self.settings, self._similes(reference)

@@ -39,7 +39,9 @@ class StudySettings:
         seed: Of the folds, and of training.
         specificity: The report gives the sensitivity at this specificity.
         prevalence: The report gives predictive values at this prevalence. By default the data's own.
-        by: Columns of the label table to break the result down by. By default all with a few values.
+        by: Columns of the label table to break the result down by, with numbers in bands. By default all
+            with a few values.
+        grades: The classes from the lowest grade up, or "none". By default their names must show an order.
         anonymous: Write a report without images, file names, or columns that `by` does not name.
         image_size: The side of the input in `fine-tune` and `scratch`. By default the backbone's.
         recipe: Fields of their training recipe to change.
@@ -63,6 +65,7 @@ class StudySettings:
     specificity: float = 0.9
     prevalence: float | None = None
     by: Sequence[str] = ()
+    grades: Sequence[str] = ()
     anonymous: bool = False
     image_size: int | None = None
     recipe: Mapping[str, Any] = field(default_factory=dict)
@@ -70,7 +73,7 @@ class StudySettings:
     skip_unreadable: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("methods", "positive", "by"):
+        for name in ("methods", "positive", "by", "grades"):
             if isinstance(value := getattr(self, name), str):
                 object.__setattr__(self, name, (value,))
         if self.protocol not in PROTOCOLS:

@@ -157,7 +157,8 @@ def test_an_interrupted_anonymous_study_continues(tables, backbone, tmp_path, mo
     def counted(fold, method):
         if len(fitted) >= limit:
             raise KeyboardInterrupt
-        fitted.append(method)
+        if fold.train.mean() > 0.6:  # the learning curve fits on up to half of a training fold
+            fitted.append(method)
         return fit(fold, method)
 
     def run(folds):

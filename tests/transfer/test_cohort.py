@@ -9,7 +9,7 @@ from kerasrepr.data import ImageSet, load_images
 from kerasrepr.data.imageset import texts
 from kerasrepr.errors import InputError
 from kerasrepr.transfer import StudySettings
-from kerasrepr.transfer.cohort import admit, admit_outside, define_task, require_every_class
+from kerasrepr.transfer.cohort import admit, admit_outside, define_task, require_every_class, set_test_apart
 from kerasrepr.transfer.folder import begin
 from kerasrepr.transfer.settings import SVM_IMAGES, choose_methods
 
@@ -143,3 +143,12 @@ def test_methods_follow_the_data():
 def test_the_paper_has_five_folds_for_skin_and_ten_for_ears():
     folds = [StudySettings(protocol="paper", domain=d).resolved(labelled(a=1)).folds for d in ("skin", "ear")]
     assert np.array_equal(folds, [5, 10])
+
+
+def test_pooled_splits_are_announced_with_the_way_to_hold_one_out(colours, caplog):
+    source = replace(load_images(colours), splits=np.resize(np.array(["train", "val", "test"], object), 72))
+    with caplog.at_level("INFO", "kerasrepr"):
+        assert set_test_apart(source, None) == (source, None)
+    assert "(train 24, val 24, test 24) are pooled" in caplog.text and f"--test {colours}" in caplog.text
+    inside, outside = set_test_apart(source, replace(source))
+    assert (set(inside.splits), set(outside.splits)) == ({"train", "val"}, {"test"})

@@ -6,15 +6,18 @@ import time
 from benchmarks.harness import imagenet_photos
 from benchmarks.peers.inference import MODEL
 
+STOCK, TUNED = "benchmarks.peers.inference:with_timm", "benchmarks.peers.float32:tuned_timm"
 
-def measure(bench, images="1000", repeats="3"):
+
+def measure(bench, images="1000", repeats="3", export=""):
+    """`export` is the absolute path of an ONNX export of the model. By default one is made."""
     one, every = (imagenet_photos(bench, count) for count in (1, int(images)))
-    bench.cli("export", MODEL, "--format", "onnx", "--out", export := bench.folder())
+    if not export:
+        bench.cli("export", MODEL, "--format", "onnx", "--out", export := bench.folder())
 
-    def both(folder, **options):
+    def both(folder, peer=STOCK, **options):
         ours = bench.cli("predict", export, folder, "--out", bench.folder() / "answers.csv")
-        timm = "benchmarks.peers.inference:with_timm"
-        return ours.seconds, bench.call(timm, peer=True, folder=folder, job="predict", **options).seconds
+        return ours.seconds, bench.call(peer, peer=True, folder=folder, job="predict", **options).seconds
 
     def row(job, ours, peer, theirs, unit="s"):
         return {
@@ -29,7 +32,7 @@ def measure(bench, images="1000", repeats="3"):
         statistics.median, zip(*(both(one, tuned=False) for _ in range(int(repeats))), strict=True)
     )
     yield row("`predict` on the export, one photo", ours, "timm", theirs)
-    ours, theirs = both(every, tuned=True, float32=True)
+    ours, theirs = both(every, TUNED)
     yield row(f"The same, {int(images):,} photos", ours, "Tuned PyTorch", theirs)
     warm = bench.call("benchmarks.onnx_speed:warm", export=export, photo=next(one.rglob("*.JPEG"))).result
     for name, (whole, bare) in warm.items():

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from kerasrepr.evaluation import predict as predict
     from kerasrepr.explanation import explain as explain
     from kerasrepr.inference import Predictor as Predictor
+    from kerasrepr.models import as_backbone as as_backbone
     from kerasrepr.models import as_classifier as as_classifier
     from kerasrepr.models import load_model as load_model
+    from kerasrepr.models import with_new_head as with_new_head
     from kerasrepr.smalldata import compare as compare
     from kerasrepr.training import train as train
     from kerasrepr.transfer import study as study
@@ -30,6 +32,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "InputError": "errors",
     "Predictor": "inference",
+    "as_backbone": "models",
     "as_classifier": "models",
     "compare": "smalldata",
     "evaluate": "evaluation",
@@ -40,6 +43,7 @@ _HOMES = {
     "predict": "evaluation",
     "study": "transfer",
     "train": "training",
+    "with_new_head": "models",
 }
 __all__ = list(_HOMES)
 _WITHOUT_KERAS = (

@@ -63,5 +63,5 @@ def prepared(
     except (ValueError, TypeError) as error:
         raise InputError(
             f"--crops {crops} needs a model that can take larger images, and this one has a layer of fixed "
-            "size, such as a DAP head. Use ten or 144."
+            "size, such as a DAP head or a transformer. Use ten or 144."
         ) from error

@@ -47,15 +47,15 @@ class SeenImages:
 
     @classmethod
     def by(cls, model: "StrPath | keras.Model", info: ModelInfo) -> "SeenImages":
-        """Return what a model says that it has seen, and what the folder that holds it lists.
+        """Return what a model says that it has seen, and what the folder that it was read from lists.
 
         A study's model does not carry its own images, and no model of release 0.2 carries any.
         """
         keys = base64.b64decode(info.trained_on).hex(" ", KEY_BYTES).split()
         seen = cls(frozenset(keys), info.pretrained_on == "imagenet")
-        if not isinstance(model, str | os.PathLike):
+        if (place := _place_of(model)) is None:
             return seen
-        folders = {_folder_of(Path(model))} if keys else _with_forerunners(_folder_of(Path(model)), set())
+        folders = {_folder_of(place)} if keys else _with_forerunners(_folder_of(place), set())
         for table in filter(None, map(read_split, filter(has_own_table, folders))):
             seen |= cls.with_digests(filter(_DIGEST.fullmatch, table.of("train", "target").digests))
         return seen
@@ -101,6 +101,14 @@ class SeenImages:
         """Return the fields of `ModelInfo` that say this."""
         packed = base64.b64encode(bytes.fromhex("".join(sorted(self.keys)))).decode()
         return {"trained_on": packed} | ({"pretrained_on": "imagenet"} if self.imagenet else {})
+
+
+def _place_of(model: "StrPath | keras.Model") -> Path | None:
+    if isinstance(model, str | os.PathLike):
+        return Path(model)
+    from kerasrepr.models.saved import origin
+
+    return origin(model)
 
 
 def file_hash(file: Path) -> str:

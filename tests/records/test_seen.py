@@ -95,6 +95,12 @@ def test_imagenets_files_are_known_by_name_and_called_so(make_images, tmp_path, 
     assert caplog.text.count("ImageNet, and names such as n01440764_7.png") == 2
 
 
+def test_a_studys_model_knows_its_images_once_it_is_loaded(make_images, tmp_path):
+    stored = load_model(Path(__file__).parents[1] / "stored" / "study-1")
+    with pytest.raises(InputError, match="36 of the 36 images trained"):
+        evaluate(stored, make_images(tmp_path, suffix=".bmp"))
+
+
 def test_a_users_own_split_table_beside_a_model_is_not_taken_for_ours(by_colour, colours, tmp_path):
     by_colour().save(tmp_path / "model.keras")
     (tmp_path / "split.csv").write_text("file,fold\n1.png,3\n")

@@ -13,7 +13,18 @@ from benchmarks.harness import Bench, processor
 
 JOBS = (
     *("training", "rates", "accuracy", "budget", "commands", "inference"),
-    *("evaluation", "int8", "study", "suite", "medmnist", "tuning", "audit", "scale"),
+    *(
+        "evaluation",
+        "int8",
+        "study",
+        "suite",
+        "medmnist",
+        "tuning",
+        "suspects",
+        "onnx_speed",
+        "audit",
+        "scale",
+    ),
 )
 
 

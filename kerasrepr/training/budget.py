@@ -12,10 +12,10 @@ import numpy as np
 
 from kerasrepr.data import ImageSet
 from kerasrepr.data.holdout import HOLDOUT
+from kerasrepr.data.resize import SMALL_BELOW
 from kerasrepr.data.wording import duration
 from kerasrepr.errors import InputError
 from kerasrepr.models import get_architecture
-from kerasrepr.models.architecture import SMALL_BELOW
 from kerasrepr.training import timing
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.preparation import Preparation, Request

@@ -15,7 +15,7 @@ from keras import ops
 from kerasrepr.layers import DynamicAttentionPooling
 from kerasrepr.layers.base import Tensor
 from kerasrepr.models import graph, model_info
-from kerasrepr.models.architecture import assemble
+from kerasrepr.models.graph import assemble
 from kerasrepr.training.recipe import Recipe
 
 LEAST_SIDE = 16

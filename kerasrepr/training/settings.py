@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from kerasrepr.data import ImageSet
+from kerasrepr.data.resize import SMALL_BELOW
 from kerasrepr.errors import InputError
 from kerasrepr.listing import LISTINGS
 from kerasrepr.models import (
@@ -17,7 +18,6 @@ from kerasrepr.models import (
     update_info,
     with_new_head,
 )
-from kerasrepr.models.architecture import SMALL_BELOW
 from kerasrepr.models.heads import classify
 from kerasrepr.probing.pooling import pooled, tapped
 from kerasrepr.training.devices import Devices

@@ -1,6 +1,6 @@
 """Imported weights against the code that published them.
 
-Usage: python benchmarks/parity.py logits|agreement|random --photos FOLDER [--peer-python PATH]
+Usage: python benchmarks/parity.py logits|features|agreement|random --photos FOLDER [--peer-python PATH]
        python benchmarks/parity.py googlenet WEIGHTS_FOLDER VALIDATION_FOLDER LIST
 
 The peer's interpreter needs timm and torchvision, and nothing of kerasrepr.
@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 REAL = ("resnet18.a1_in1k", "resnet50.a1_in1k", "vgg16.tv_in1k")
+DINOV2 = [(form, size) for form in ("small", "base") for size in ((224, 224), (308, 168))]
 RANDOM = (  # the library that builds it, its name there, ours, and the file that it writes
     ("torchvision", "alexnet", "alexnet_tv", "archive.pth"),
     ("torchvision", "alexnet", "alexnet_tv", "legacy.pth"),
@@ -26,15 +27,81 @@ RANDOM = (  # the library that builds it, its name there, ours, and the file tha
         for name in ("vgg13", "vgg19", "resnet34", "resnet101", "resnet152")
     ),
 )
+TRANSFORMERS = {  # timm's arguments for a small ViT, by what they add
+    "patches of 16": {},
+    "layer scale, registers": {"patch_size": 14, "init_values": 0.5, "reg_tokens": 4, "no_embed_class": True},
+    "mean pooling, no qkv bias": {"patch_size": 32, "global_pool": "avg", "qkv_bias": False},
+    "SwiGLU": {"patch_size": 32, "mlp_layer": "SwiGLUPacked", "reg_tokens": 2},
+}
 
 
-def peer_logits(model, pixels):
+def peer_input(pixels):
     import torch
     from torchvision.transforms.functional import normalize
 
     x = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
+    return normalize(x, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+def peer_logits(model, pixels):
+    import torch
+
     with torch.inference_mode():
-        return model.eval()(normalize(x, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))).numpy()
+        return model.eval()(peer_input(pixels)).numpy()
+
+
+def peer_features(photos: list[Path], work: Path) -> None:
+    """Write DINOv2's stages and class token, and the checkpoints and logits of other transformers."""
+    import timm
+    import torch
+
+    for index, (form, size) in enumerate(DINOV2):
+        model = timm.create_model(f"vit_{form}_patch14_dinov2.lvd142m", pretrained=True, img_size=size).eval()
+        with torch.inference_mode():
+            tokens, maps = model.forward_intermediates(peer_input(pixels(photos, 4, size)), [2, 5, 8])
+            exact = model.double().forward_features(peer_input(pixels(photos, 4, size)).double())
+        print(f"timm's {form} at {size}: stage4 differs from float64 by {(tokens - exact).abs().max():.1e}")
+        maps = [x.permute(0, 2, 3, 1) for x in maps]
+        np.savez(work / f"dinov2-{index}.npz", *maps, tokens[:, 1:].reshape(maps[0].shape), tokens[:, 0])
+    for index, form in enumerate(TRANSFORMERS.values()):
+        gated = (
+            {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU} if "mlp_layer" in form else {}
+        )
+        model = timm.models.VisionTransformer(
+            embed_dim=128, depth=6, num_heads=2, num_classes=5, **form | gated
+        )
+        for tensor in model.parameters():
+            tensor.data += 0.1 * torch.randn_like(tensor)
+        torch.save(
+            {"model": model.state_dict(), "args": argparse.Namespace(out=work)}, work / f"vit-{index}.pth"
+        )
+        np.save(work / f"vit-{index}.npy", peer_logits(model, pixels(photos, 2)))
+
+
+def compare_features(photos: list[Path], work: Path) -> None:
+    """Compare the graph that `features` and the study run, with its layers folded and fused."""
+    import keras
+
+    from kerasrepr.models import ViT, as_backbone, class_token, stages
+    from kerasrepr.models.inference import for_inference, forward
+
+    for index, (form, size) in enumerate(DINOV2):
+        model = as_backbone(f"dinov2_{form}.lvd142m", image_size=size)
+        names = [*stages(model), class_token(model)]
+        tapped = keras.Model(model.input, [model.get_layer(name).output for name in names])
+        ours = forward(for_inference(tapped, "float32"))(pixels(photos, 4, size))
+        print(f"dinov2_{form} at {size}:")
+        for name, x, y in zip(names, ours, np.load(work / f"dinov2-{index}.npz").values(), strict=True):
+            errors = np.abs(x - y).max(axis=-1)
+            means = np.abs((x - y).reshape(len(x), -1, x.shape[-1]).mean(axis=1)).max()
+            print(
+                f"  {name} differs by at most {errors.max():.1e}, by over 1e-3 in {np.sum(errors > 1e-3)} of "
+                f"{errors.size} tokens, and in an image's mean by {means:.1e}"
+            )
+    for index, title in enumerate(TRANSFORMERS):
+        logits = ViT(weights=work / f"vit-{index}.pth", classifier_activation=None)(pixels(photos, 2))
+        difference = np.abs(logits - np.load(work / f"vit-{index}.npy")).max()
+        print(f"A ViT with random weights, {title}: logits differ by at most {difference:.1e}")
 
 
 def peer(job: str, photos: list[Path], work: Path) -> None:
@@ -45,7 +112,9 @@ def peer(job: str, photos: list[Path], work: Path) -> None:
     from safetensors.torch import save_file
 
     torch.manual_seed(0)
-    if job == "agreement":
+    if job == "features":
+        peer_features(photos, work)
+    elif job == "agreement":
         model = timm.create_model(REAL[0], pretrained=True).eval()
         prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
         batches = (photos[start : start + 25] for start in range(0, len(photos), 25))
@@ -74,9 +143,9 @@ def peer(job: str, photos: list[Path], work: Path) -> None:
             np.save(work / f"{index}.npy", peer_logits(model, pixels(photos, 2)))
 
 
-def pixels(photos: list[Path], count: int) -> np.ndarray:
+def pixels(photos: list[Path], count: int, size: tuple[int, int] = (224, 224)) -> np.ndarray:
     chosen = photos[:: max(len(photos) // count, 1)][:count]
-    return np.stack([Image.open(path).convert("RGB").resize((224, 224)) for path in chosen])
+    return np.stack([Image.open(path).convert("RGB").resize(size[::-1]) for path in chosen])
 
 
 def compare(job: str, photos: list[Path], work: Path) -> None:
@@ -90,7 +159,9 @@ def compare(job: str, photos: list[Path], work: Path) -> None:
             f"{title}: logits differ by at most {difference:.1e}; the largest is {np.abs(expected).max():.3g}"
         )
 
-    if job == "agreement":
+    if job == "features":
+        compare_features(photos, work)
+    elif job == "agreement":
         for precision in ("float32", "auto"):
             ours = [
                 each.predictions[0].index for each in kerasrepr.predict(REAL[0], photos, precision=precision)
@@ -133,7 +204,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("job", choices=["logits", "agreement", "random", "googlenet"])
+    parser.add_argument("job", choices=["logits", "features", "agreement", "random", "googlenet"])
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--photos", type=Path)
     parser.add_argument("--peer-python", default=sys.executable)

@@ -1,14 +1,16 @@
-"""ResNet-50 on a folder of class folders, in timm and in stock Keras."""
+"""ResNet-50 and DINOv2 on a folder of class folders, in timm and in stock Keras."""
 
 import os
 
 import numpy as np
 
 MODEL = "resnet50.a1_in1k"
+TRANSFORMER = "dinov2_small.lvd142m"
 BATCH = 20
+TRANSFORMER_BATCH = 8
 
 
-def with_timm(folder, job, tuned=True):
+def with_timm(folder, job, tuned=True, float32=False):
     """Run "predict", "features" or "ten" (crops). Tuned: batch norm folded, channels last, any bfloat16."""
     os.environ["HF_HUB_OFFLINE"] = "1"  # kerasrepr has fetched the same file, so do not wait for the Hub
     import timm
@@ -23,7 +25,7 @@ def with_timm(folder, job, tuned=True):
 
         from benchmarks.peers.precision import fastest
 
-        form = {"dtype": fastest(), "memory_format": torch.channels_last}
+        form = {"dtype": torch.float32 if float32 else fastest(), "memory_format": torch.channels_last}
         model = fuse(model, inplace=True).to(**form)
     bicubic = transforms.InterpolationMode.BICUBIC
     scale = [transforms.ToTensor(), transforms.Normalize(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)]
@@ -43,6 +45,41 @@ def with_timm(folder, job, tuned=True):
     return np.mean(
         [synsets[at] == images.classes[label] for at, label in zip(best, images.targets, strict=True)]
     )
+
+
+def dinov2_with_timm(folder, precision):
+    """Save the mean of the last feature map, with oneDNN's dense layers and their GELU fused.
+
+    timm's own dense layers, and those of `torch.compile`, take twice as long in float32 on an AMD processor.
+    """
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    import timm
+    import torch
+    from torchvision import datasets
+
+    class Dense(torch.nn.Module):
+        def __init__(self, layer, activation="none"):
+            super().__init__()
+            kernel = torch.ops.mkldnn._reorder_linear_weight(layer.weight.data, 257 * TRANSFORMER_BATCH)
+            self.arguments = kernel, layer.bias.data, activation, [], "none" if activation == "gelu" else ""
+
+        def forward(self, x):
+            return torch.ops.mkldnn._linear_pointwise(x, *self.arguments)
+
+    dtype = getattr(torch, precision)
+    model = (
+        timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224).eval().to(dtype)
+    )
+    for block in model.blocks:
+        attention, mlp = block.attn, block.mlp
+        attention.qkv, attention.proj = Dense(attention.qkv), Dense(attention.proj)
+        mlp.fc1, mlp.act, mlp.fc2 = Dense(mlp.fc1, "gelu"), torch.nn.Identity(), Dense(mlp.fc2)
+    config = timm.data.resolve_model_data_config(model) | {"input_size": (3, 224, 224)}
+    images = datasets.ImageFolder(folder, timm.data.create_transform(**config))
+    loader = torch.utils.data.DataLoader(images, TRANSFORMER_BATCH, num_workers=2 * (len(images) > BATCH))
+    with torch.inference_mode():
+        rows = [model.forward_features(crops.to(dtype))[:, 1:].float().mean(1) for crops, _ in loader]
+    np.savez("features.npz", features=torch.cat(rows).numpy())
 
 
 def save_stock_keras(file):

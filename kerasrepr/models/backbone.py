@@ -22,6 +22,7 @@ from kerasrepr.models.describe import both_classes, image_input, model_info, upd
 from kerasrepr.models.loading import load_model
 from kerasrepr.models.pretrained import from_model
 from kerasrepr.models.registry import class_token, get_architecture
+from kerasrepr.models.registry import stages as stages_of
 from kerasrepr.weights.catalogue import Normalization
 
 logger = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ def as_backbone(
     stated = _stated(mean, std, bgr)
     wanted = stages.split(",") if isinstance(stages, str) else stages
     if graph.has_layer(source, MomentPooling):
-        raise InputError("A study's model cannot be a backbone. Use the backbone that it was made from.")
+        source = _without_blend(source)
     ready = _is_ready(source)
     if ready and image_size and sides(image_size) != model_info(source).rule.crop:
         source = _resized(source, sides(image_size))
@@ -150,6 +151,19 @@ def _is_ready(model: keras.Model) -> bool:
     if not isinstance(first := graph.first_layer(model), ImageInput):
         return False
     return "stages" in dict(first.info.options) or anatomy.contract_of(model) is not None
+
+
+def _without_blend(model: keras.Model) -> keras.Model:
+    """Return the network under a run's head that pools all the stages."""
+    if model.layers[-1].name == "blend":
+        raise InputError("A study's model cannot be a backbone. Use the backbone that it was made from.")
+    if anatomy.contract_of(model) and class_token(model):
+        source = replace(from_model(model, model.name), classes=None)
+        body = get_architecture(source.info.architecture)(weights=source)
+    else:
+        body = copied(graph.cut(model, stages_of(model)[-1]), Copier())
+    update_info(body, class_names=(), synsets=(), threshold=None)
+    return body
 
 
 def _resized(model: keras.Model, size: tuple[int, int]) -> keras.Model:

@@ -12,7 +12,7 @@ from kerasrepr.data.wording import some
 from kerasrepr.errors import InputError
 from kerasrepr.evaluation.classes import match_classes
 from kerasrepr.layers import Perturbation
-from kerasrepr.models import get_architecture, model_info, update_info
+from kerasrepr.models import ARCHITECTURES, as_backbone, classifier_layer, model_info, update_info
 from kerasrepr.models.describe import image_input
 from kerasrepr.smalldata.model.trunk import rewired
 from kerasrepr.training import Method
@@ -68,7 +68,13 @@ def perturbed(model: keras.Model, closeness: float = 0.0) -> keras.Model:
 def _restore_classifier(task: Task) -> None:
     """Replace the new classifier of `task.model` by the trained one, for the classes of the images."""
     info = model_info(task.model)
-    trained = get_architecture(info.architecture)(weights=task.weights)
+    assert task.weights is not None
+    builder = ARCHITECTURES.get(info.architecture)
+    trained = builder(weights=task.weights) if builder else as_backbone(task.weights)
+    if (classifier := classifier_layer(trained)) is None:
+        raise InputError(
+            "Data fine-tuning keeps the model's classifier, and this one has none. Leave out --method."
+        )
     known = model_info(trained)
     if (known.rule, dict(known.options)["head"]) != (info.rule, dict(info.options)["head"]):
         raise InputError("Data fine-tuning keeps the model as it is. Leave out --head and --image-size.")
@@ -81,7 +87,11 @@ def _restore_classifier(task: Task) -> None:
     if absent := [known.class_names[at] for at in np.setdiff1d(range(len(known.class_names)), outputs)]:
         log.warning(f"The images have no {some(absent)}, so the saved model leaves out those classes.")
     for name in task.new_layers:
-        for new, old in zip(task.model.get_layer(name).weights, trained.get_layer(name).weights, strict=True):
+        layer, kept = task.model.get_layer(name), trained.get_layer(name) if builder else classifier
+        if len(kept.weights) != len(layer.weights) or kept.weights[0].shape[-1] == 1:
+            raise InputError("Data fine-tuning needs a classifier with an output and a bias for each class.")
+        for new, old in zip(layer.weights, kept.weights, strict=True):
             axis = 0 if old.name == "codes" else -1
-            new.assign(old.numpy() if old.name == "log_weight" else old.numpy().take(outputs, axis))
+            values = old.numpy() if old.name == "log_weight" else old.numpy().take(outputs, axis)
+            new.assign(values.reshape(new.shape))
     update_info(task.model, mirror=known.mirror)

@@ -207,3 +207,12 @@ def test_dap_trains_when_wrapped_as_the_error_advises():
         model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"], run_eagerly=True)
         model.train_on_batch(IMAGES, labels)
         assert model(IMAGES).shape == (3, 3) and (inner.get_layer("dap").kernel.numpy() != before).any()
+
+
+def test_a_convolution_with_a_group_for_each_channel_becomes_a_depthwise_one():
+    model = as_if_trained(
+        keras.Sequential([keras.Input((32, 32, 3)), layers.Conv2D(3, 5, groups=3, name="each")])
+    )
+    backbone = as_backbone(model, std=1)
+    assert isinstance(backbone.get_layer("each"), layers.DepthwiseConv2D)
+    np.testing.assert_allclose(backbone(IMAGES), model(IMAGES), atol=1e-3)

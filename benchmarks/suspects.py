@@ -30,7 +30,7 @@ def recovered(images, folder, seed):
     rng, labels, classes = np.random.default_rng(seed), images.labels.copy(), len(images.class_names)
     rows = rng.choice(len(labels), round(CHANGED * len(labels)), replace=False)
     labels[rows] = (labels[rows] + rng.integers(1, classes, len(rows))) % classes
-    kerasrepr.study(replace(images, labels=labels), folder, methods="auto", anonymous=True)
+    kerasrepr.study(replace(images, labels=labels), folder, methods="auto", repeats=1, anonymous=True)
     with (folder / "suspects.csv").open(newline="", encoding="utf-8") as file:
         changed = np.isin([row["path"] for row in csv.DictReader(file)], images.paths[rows])
     return int(changed[: len(changed) // 10].sum()), int(changed.sum())

@@ -18,8 +18,8 @@ class Suspect:
     Attributes:
         row: The image.
         predicted: The class that it was most often given instead, or its label if it never was.
-        label_probability: The mean over the repeats, with the classes taken as equally common. Otherwise
-            a rare class would fill the list.
+        label_probability: The mean over the repeats, with the classes as common as they are in the study.
+            Slips from a common class make up much of a rare one, so a rare label needs more support.
         wrong: In how many repeats.
         disputed: Whether that is at least half of them.
     """
@@ -34,8 +34,8 @@ class Suspect:
 def rank_suspects(answers: Predictions) -> list[Suspect]:
     """Return every image, the one whose label is least likely first."""
     labels, wrong = answers.labels, answers.decided != answers.labels
-    balanced = answers.probabilities / priors(labels)
-    support = (balanced[:, np.arange(len(labels)), labels] / balanced.sum(axis=-1)).mean(axis=0)
+    chances = answers.probabilities / priors(labels) * np.bincount(labels)
+    support = (chances[:, np.arange(len(labels)), labels] / chances.sum(axis=-1)).mean(axis=0)
 
     def suspect(row: int) -> Suspect:
         others = answers.decided[wrong[:, row], row]

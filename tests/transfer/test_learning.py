@@ -65,3 +65,9 @@ def test_changed_labels_come_first_with_the_class_that_they_had():
     assert sorted(one.row for one in suspects) == list(range(200))
     assert {one.row for one in suspects[:5]} == {one.row for one in suspects if one.disputed}
     assert all(changed[one.row] and one.predicted == truth[one.row] for one in suspects[:5])
+
+
+def test_of_two_equally_supported_labels_the_rarer_is_the_more_suspect():
+    labels, flat = np.repeat([0, 1, 2], [6, 3, 1]), np.full((1, 10, 3), 1 / 3)
+    suspects = rank_suspects(Predictions(labels, np.arange(10), labels[None, :, None], flat))
+    assert [one.label_probability for one in suspects] == pytest.approx([0.1] + [0.3] * 3 + [0.6] * 6)

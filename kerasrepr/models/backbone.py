@@ -109,9 +109,10 @@ def copied(
     info = first.info if first else ModelInfo(ResizeRule(size), precision="float32")
     if info.rule.crop != size:
         info = replace(info, rule=ResizeRule(size, interpolation=info.rule.interpolation))
-    if scaling is None:
-        leads = first is not None and channels == 3 and graph.first_layer(model) is first
-        scaling = Normalization(tuple(first.mean), tuple(first.std), first.bgr) if first and leads else RAW
+    if first and channels == 3 and graph.first_layer(model) is first:
+        copier.replaced = first
+        scaling = scaling or Normalization(tuple(first.mean), tuple(first.std), first.bgr)
+    scaling = scaling or RAW
 
     images = keras.Input((*size, 3), name="images")
     x = ImageInput(info, scaling.mean, scaling.std, scaling.bgr, name="input")(images)
@@ -202,12 +203,14 @@ def _described(copy: keras.Model, source: keras.Model, find_scaling: bool, find_
     """Find what the flat copy of someone's own model does not know of itself."""
     inner, application = model_info(copy), recognise(copy)
     update_info(copy, architecture="", options=(("head", "own"),))
+    inputs = [layer for layer in all_layers(source) if isinstance(layer, ImageInput)]
     if find_stages:
-        declared = CONTRACTS[inner.architecture].stages if inner.architecture in CONTRACTS else ()
-        copy = _with_stages(copy, dict(inner.options).get("stages", declared))
+        known = inputs[-1].info if inputs else inner
+        declared = CONTRACTS[known.architecture].stages if known.architecture in CONTRACTS else ()
+        copy = _with_stages(copy, dict(known.options).get("stages", declared))
 
-    trained, wrapped = anatomy.is_trained(copy), graph.has_layer(source, ImageInput)
-    if find_scaling and not wrapped and not scales_pixels(copy):
+    trained = anatomy.is_trained(copy)
+    if find_scaling and not inputs and not scales_pixels(copy):
         if application:
             first, scaling = image_input(copy), application.normalization
             first.scale_by(scaling.mean, scaling.std, scaling.bgr)
@@ -227,8 +230,8 @@ def _described(copy: keras.Model, source: keras.Model, find_scaling: bool, find_
         if copy.output.shape[-1] == 1:
             copy = keras.Model(copy.input, both_classes(copy.output, logits), name=copy.name)
         classes = copy.output.shape[-1]
-        known = application and trained and classes == len(imagenet.NAMES)
-        names, synsets = (imagenet.NAMES, imagenet.SYNSETS) if known else (range(classes), ())
+        ilsvrc = application and trained and classes == len(imagenet.NAMES)
+        names, synsets = (imagenet.NAMES, imagenet.SYNSETS) if ilsvrc else (range(classes), ())
         update_info(copy, class_names=names, synsets=synsets, logits=logits, threshold=None)
     return copy
 

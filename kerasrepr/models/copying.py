@@ -26,11 +26,13 @@ class Copier:
 
     Attributes:
         new: The names of the copies that are `fresh`, or whose weights no longer fit their input.
+        replaced: The model's `ImageInput`, if the new input has already done its work.
     """
 
     def __init__(self, fresh: Collection[str] = (), marks: dict[Any, str] | None = None) -> None:
         self.fresh, self.marks = fresh, marks or {}
         self.new: list[str] = []
+        self.replaced: ImageInput | None = None
         self._copies: dict[keras.Layer, keras.Layer] = {}
         self._names = {"images", "input"}
 
@@ -49,8 +51,8 @@ class Copier:
         if isinstance(layer, ImageInput):
             return (
                 arguments[0]
-                if isinstance(graph.maker(arguments[0]), ImageInput)
-                else _scaled(layer, *arguments)
+                if layer is self.replaced
+                else _scaled(layer, arguments[0], self._unused("scaling"))
             )
         if isinstance(layer, layers.Lambda):
             return _inlined(layer, arguments[0])
@@ -135,9 +137,9 @@ def _unbuilt(layer: keras.Layer, name: str) -> keras.Layer:
     return copy
 
 
-def _scaled(layer: ImageInput, images: Tensor) -> Tensor:
+def _scaled(layer: ImageInput, images: Tensor, name: str) -> Tensor:
     """Do the work of an `ImageInput` that is no longer the first layer."""
-    x = layers.Rescaling((1 / layer.std).tolist(), (-layer.mean / layer.std).tolist())(images)
+    x = layers.Rescaling((1 / layer.std).tolist(), (-layer.mean / layer.std).tolist(), name=name)(images)
     return ops.flip(x, axis=-1) if layer.bgr else x
 
 

@@ -87,7 +87,8 @@ def as_classifier(
 
 def both_classes(second: Tensor, logits: bool) -> Tensor:
     """Turn the one output of a sigmoid classifier into one for each class."""
-    return ops.concatenate([0 * second if logits else 1 - second, second], axis=-1)
+    first = keras.layers.Rescaling(*((0, 0) if logits else (-1, 1)), name="first_class")(second)
+    return keras.layers.Concatenate(name="both_classes")([first, second])
 
 
 def _names(class_names: Sequence[str]) -> tuple[str, ...]:

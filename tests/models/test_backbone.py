@@ -159,7 +159,8 @@ def test_a_builders_model_inside_another_keeps_its_stages_and_its_scaling():
     base = ResNet20(include_top=False)
     model = keras.Sequential([layers.RandomFlip(), base, layers.GlobalAveragePooling2D(), layers.Dense(2)])
     expected = model(IMAGES, training=False)
-    for wrapped in (model, as_classifier(model, ["a", "b"], logits=True)):
+    twice = as_classifier(keras.Sequential(model.layers[1:]), ["a", "b"], image_size=32, logits=True)
+    for wrapped in (model, twice):
         backbone = as_backbone(wrapped)
         assert stages(backbone) == stages(base) and model_info(backbone).architecture == ""
         same(backbone(IMAGES), expected)

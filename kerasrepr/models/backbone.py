@@ -23,6 +23,7 @@ from kerasrepr.models.loading import load_model
 from kerasrepr.models.pretrained import from_model
 from kerasrepr.models.registry import class_token, get_architecture
 from kerasrepr.models.registry import stages as stages_of
+from kerasrepr.models.saved import keep_origin
 from kerasrepr.weights.catalogue import Normalization
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def as_backbone(
         bgr: Finally reverse the channels.
         class_names: Of a classifier's outputs. By default ImageNet's for `keras.applications`, or numbers.
     """
-    source = load_model(model)
+    source = given = load_model(model)
     stated = _stated(mean, std, bgr)
     wanted = stages.split(",") if isinstance(stages, str) else stages
     if graph.has_layer(source, MomentPooling):
@@ -69,7 +70,7 @@ def as_backbone(
     if ready and image_size and sides(image_size) != model_info(source).rule.crop:
         source = _resized(source, sides(image_size))
     if ready and stated is wanted is class_names is None:
-        return source
+        return keep_origin(source, given)
 
     copy = copied(source, copier := Copier(), image_size, stated)
     if copier.new:
@@ -84,7 +85,7 @@ def as_backbone(
                 f"The output has the shape {copy.output.shape[1:]}, for {len(class_names)} class names."
             )
         update_info(copy, class_names=class_names, synsets=())
-    return copy
+    return keep_origin(copy, given)
 
 
 def sides(image_size: Size) -> tuple[int, int]:

@@ -18,6 +18,7 @@ from kerasrepr.models.describe import image_input, model_info, update_info
 from kerasrepr.models.heads import CLASSIFIERS, HEADS, HIDDEN, classify, pooled_head
 from kerasrepr.models.pretrained import Pretrained, covers, from_model, open_weights
 from kerasrepr.models.registry import get_architecture
+from kerasrepr.models.saved import keep_origin
 from kerasrepr.weights.catalogue import IMAGENET_MEAN, IMAGENET_STD
 
 
@@ -83,7 +84,8 @@ def with_new_head(
     if anatomy.contract_of(backbone):
         source = from_model(backbone, backbone.name)
         name = source.info.architecture
-        return build_from(name, source, classes=classes, head=head, image_size=image_size, fresh=fresh)
+        built, new = build_from(name, source, classes=classes, head=head, image_size=image_size, fresh=fresh)
+        return keep_origin(built, backbone), new
 
     body, first = copied(backbone, copier := Copier(fresh), image_size), image_input(backbone)
     unscaled = not (first.mean.any() or (first.std != 1).any() or scales_pixels(body))
@@ -94,8 +96,8 @@ def with_new_head(
     built = graph.assemble(body.input, _new_head(body, head, classes), body.name)
     update_info(built, architecture="", class_names=(), synsets=(), threshold=None, logits=False, merged=())
     set_options(built, head=head)
-    weighted = _weighted(built, fresh)
-    return built, tuple(x.name for x in weighted if x.name in copier.new or x not in body.layers)
+    new = tuple(x.name for x in _weighted(built, fresh) if x.name in copier.new or x not in body.layers)
+    return keep_origin(built, backbone), new
 
 
 def _new_head(body: keras.Model, head: str, classes: int) -> Tensor:

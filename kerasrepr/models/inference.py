@@ -1,5 +1,6 @@
 """Making a model quick to run: batch norm folded, precision set, and the call compiled."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -179,7 +180,11 @@ def _tensorflow(model: keras.Model) -> Callable[[np.ndarray], Any]:
     import tensorflow as tf
 
     signature = [tf.TensorSpec((None, *model.inputs[0].shape[1:]), tf.uint8)]
-    call = tf.function(_eager(model), input_signature=signature, autograph=False)
+    # Called directly, the functions of several models would be taken for one that keeps being retraced.
+    traced = functools.cache(tf.function(_eager(model), signature, autograph=False).get_concrete_function)
+
+    def call(images: np.ndarray) -> Any:
+        return traced()(tf.convert_to_tensor(images, tf.uint8))
 
     def doubling(images: np.ndarray) -> Any:
         if len(images) > 1:

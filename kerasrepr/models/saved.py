@@ -33,8 +33,15 @@ def read_saved(place: StrPath) -> keras.Model:
 
 
 def origin(model: keras.Model) -> Path | None:
-    """Return the file that a model was read from, if it was."""
+    """Return the file that a model, or the one that it is a copy of, was read from."""
     return _ORIGINS.get(model)
+
+
+def keep_origin(copy: keras.Model, model: keras.Model) -> keras.Model:
+    """Return a model's copy, which has learned from the images that the model's folder lists."""
+    if model in _ORIGINS:
+        _ORIGINS[copy] = _ORIGINS[model]
+    return copy
 
 
 def _model_file(place: Path) -> Path:

@@ -21,6 +21,7 @@ from kerasrepr.models import (
     with_new_head,
 )
 from kerasrepr.models.describe import image_input
+from kerasrepr.models.saved import origin
 from kerasrepr.probing.features import Extractor
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3)).astype("float32")
@@ -71,6 +72,7 @@ def test_a_file_gets_stages_and_keeps_its_answers_through_saving(tmp_path):
     as_backbone(tmp_path / "own.keras").save(tmp_path / "backbone.keras")
     backbone = load_model(tmp_path / "backbone.keras")
     assert as_backbone(backbone) is backbone
+    assert origin(with_new_head(as_backbone(backbone, std=2), classes=2)[0]) == tmp_path / "backbone.keras"
     assert stages(backbone) == ("relu", "three")
     assert Extractor(backbone).widths == (8, 12)
     assert (classifier_layer(backbone).name, head_layers(backbone)) == ("scores", ("hidden", "scores"))

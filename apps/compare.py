@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from .options import json_option
-from .own_network import own_network_options
+from .own_network import described_network
 from .source import Source, source_options
 from .training_options import training_options
 
@@ -50,7 +50,7 @@ def _points(*fractions: Any) -> str:
 )
 @click.option("--test", metavar="SOURCE", type=click.Path(), help="Score on these labelled images instead.")
 @training_options
-@own_network_options
+@described_network
 @json_option
 def command(
     name: str,

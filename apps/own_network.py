@@ -20,14 +20,19 @@ _OPTIONS = (
 
 
 def own_network_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options. The command receives `described`, which applies them to a network's name."""
+    """Add --stages, --mean, --std and --bgr."""
+    return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), command)
+
+
+def described_network(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add those options. The command receives `described`, which applies them to a network's name."""
 
     @functools.wraps(command)
     def with_description(**arguments: Any) -> Any:
         stated = {name: value for name in ("stages", "mean", "std", "bgr") if (value := arguments.pop(name))}
         return command(described=functools.partial(_described, stated), **arguments)
 
-    return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), with_description)
+    return own_network_options(with_description)
 
 
 def _described(stated: dict[str, Any], name: str | None) -> Any:

@@ -7,6 +7,7 @@ import click
 
 from .evaluate import MOST_CLASSES, grades_option
 from .options import json_option, pixel_range_option, skip_unreadable_option
+from .own_network import own_network_options
 from .source import Source, source_options
 
 _COLUMNS = {
@@ -19,10 +20,6 @@ _COLUMNS = {
 }
 
 
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
-    return None if text is None else [click.FLOAT(part, option, context) for part in text.split(",")]
-
-
 @click.command("study")
 @source_options
 @click.option("--out", type=click.Path(file_okay=False), help="The study folder. By default studies/NAME.")
@@ -32,10 +29,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     type=click.Path(),
     help="The pretrained networks to blend. By default dinov2_small.lvd142m,resnet18.a1_in1k.",
 )
-@click.option("--stages", metavar="A,B", help="The layers to read of your own backbone. By default, found.")
-@click.option("--mean", metavar="R,G,B", callback=_numbers, help="What it subtracts from pixels in 0-255.")
-@click.option("--std", metavar="R,G,B", callback=_numbers, help="What it then divides by, such as 255.")
-@click.option("--bgr", is_flag=True, default=None, help="It takes the channels in reverse order.")
+@own_network_options
 @click.option("--methods", metavar="A,B", multiple=True, help="Names, or layers, quick (the default) or all.")
 @click.option("--folds", type=click.IntRange(2), help="By default 5.")
 @click.option("--repeats", type=click.IntRange(1), help="By default 5.")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .options import json_option
-from .own_network import own_network_options
+from .own_network import described_network
 from .source import Source, source_options
 from .training_options import training_options
 
@@ -22,7 +22,7 @@ RECIPES = ("fast", "paper", "small", "dap-paper")
 @click.option("--method", help="A small-sample method, such as triplet. See: kerasrepr methods")
 @click.option("--minutes", type=float, help="Fit the run to this much time, scoring included.")
 @training_options
-@own_network_options
+@described_network
 @click.option("--per-class", type=click.IntRange(1), help="Train on only this many images of each class.")
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option("--resume", is_flag=True, help="Continue the run in --out, if there is one.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from kerasrepr.data.resize import SMALL_BELOW as SMALL_BELOW
+from kerasrepr.data.resize import SMALL_BELOW
 from kerasrepr.data.resize import default_rule as default_rule
 from kerasrepr.errors import InputError, unknown
 from kerasrepr.files import StrPath
@@ -18,7 +18,7 @@ from kerasrepr.layers.base import Tensor
 from kerasrepr.listing import LISTINGS
 from kerasrepr.models import graph
 from kerasrepr.models.contract import CONTRACTS, Contract
-from kerasrepr.models.graph import assemble as assemble
+from kerasrepr.models.graph import assemble
 from kerasrepr.models.heads import HEADS, POOLINGS, classify, pooled_head
 from kerasrepr.models.pretrained import Pretrained, open_weights
 from kerasrepr.weights.catalogue import Normalization

@@ -2,9 +2,11 @@
 
 import json
 import logging
+import os
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import keras
 import numpy as np
@@ -20,21 +22,46 @@ from kerasrepr.records.exports import FILES
 
 OPSET = 18
 
+LARGE = 2**22
+"""Values. The converter holds each constant some forty times, so a larger dense kernel goes around it."""
+
+
+class _Network(keras.Model):
+    """From uint8 pixels to probabilities. It takes its `large` kernels as further inputs."""
+
+    def __init__(self, model: keras.Model) -> None:
+        super().__init__(name="network")
+        self.logits, self.model = model_info(model).logits, for_inference(model, "float32")
+        self.built = True
+
+    def large(self) -> list[keras.Variable]:
+        return [weight for weight in self.model.weights if weight.ndim == 2 and np.prod(weight.shape) > LARGE]
+
+    def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
+        pixels, *kernels = inputs
+        with keras.StatelessScope(list(zip(self.large(), kernels, strict=True))):
+            outputs = self.model(keras.ops.cast(pixels, "float32"), training=False)
+        return keras.ops.softmax(outputs) if self.logits else outputs
+
 
 def write_onnx(model: keras.Model, folder: Path) -> None:
     """Write `model.onnx`, from uint8 `pixels` to `probabilities`, and check what was written."""
     onnx, *_ = (require(name, "onnx", "Exporting to ONNX") for name in ("onnx", "tf2onnx", "onnxruntime"))
     info, file = model_info(model), folder / FILES["onnx"]
-    pixels = keras.Input((*info.rule.crop, 3), dtype="uint8", name="pixels")
-    outputs = for_inference(model, "float32")(keras.ops.cast(pixels, "float32"), training=False)
-    whole = keras.Model(pixels, keras.ops.softmax(outputs) if info.logits else outputs)
-    signature = [tf.TensorSpec(pixels.shape, tf.uint8, "pixels")]
+    network = _Network(model)
+    kernels = {f"large_kernel_{number}": kernel for number, kernel in enumerate(network.large())}
+    specs = [tf.TensorSpec((None, *info.rule.crop, 3), tf.uint8, "pixels")]
+    specs += [tf.TensorSpec(kernel.shape, tf.float32, name) for name, kernel in kernels.items()]
     folder.mkdir()
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # what it cannot convert is named below
-    with onednn.portable():
-        whole.export(file, format="onnx", verbose=False, input_signature=signature, opset_version=OPSET)
+    # To be able to undo a failed pass, the converter would copy all the weights for each.
+    with onednn.portable(), patch.dict(os.environ, TF2ONNX_CATCH_ERRORS="FALSE"):
+        network.export(file, format="onnx", verbose=False, input_signature=[specs], opset_version=OPSET)
 
     content = onnx.load(file)
+    del content.graph.input[1:]
+    for name, kernel in kernels.items():
+        content.graph.initializer.append(onnx.numpy_helper.from_array(kernel.numpy(), name))
     _spell_out_erfc(content.graph, onnx)
     if foreign := sorted({node.op_type for node in content.graph.node if not onnx.defs.has(node.op_type)}):
         raise InputError(f"ONNX has no operation for {', '.join(foreign)}. Export a SavedModel instead.")
@@ -46,7 +73,7 @@ def write_onnx(model: keras.Model, folder: Path) -> None:
     metadata = {name: json.dumps(value) for name, value in description(info).items()}
     onnx.helper.set_model_props(content, metadata)
     onnx.save(content, file)
-    del content
+    del content, network, kernels
     require_same_answers(model, OnnxExport(file).run(sample_crops(model)))
 
 

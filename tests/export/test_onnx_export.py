@@ -67,7 +67,8 @@ def transformer():
 
 
 @pytest.mark.parametrize("build", [hard_layers, like_a_study, transformer])
-def test_it_answers_as_the_model_does(build, colours, tmp_path):
+def test_it_answers_as_the_model_does(build, colours, tmp_path, monkeypatch):
+    monkeypatch.setattr("kerasrepr.export.onnx.LARGE", 20 if build is like_a_study else 1000)
     keras.utils.set_random_seed(0)
     model = build()
     expected = Predictor(model, precision="float32")(colours)

@@ -15,7 +15,7 @@ NETWORKS = {  # data, input side, batch, steps in an epoch
     "nin": ("imagenette", 224, 64, 5),
     "vgg11": ("imagenette", 224, 16, 3),
     "googlenet": ("imagenette", 224, 32, 5),
-    "resnet18": ("cifar10", 32, 64, 10),
+    "resnet18": ("cifar10", 32, 64, 25),
     "resnet50": ("imagenette", 224, 32, 3),
 }
 IN_KERAS = ("alexnet", "resnet50")

@@ -294,7 +294,14 @@ def procedure(results: Results) -> list[str]:
             f"{count(recipe['epochs'], 'epoch')} at {recipe['image_size']} pixels, "
             f"in batches of {recipe['batch_size']}."
         )
-        if recipe.get("refitted"):
+        if recipe.get("probe"):
+            sentences.append("Its classifier was fitted by ridge regression before and after that training.")
+            if recipe["check"]:
+                sentences.append(
+                    f"About {recipe['check']:.0%} of each training fold was set aside, and the frozen "
+                    "network was kept unless the tuned one had a lower Brier score on those images."
+                )
+        elif "probe" not in recipe and recipe.get("refitted"):  # a study of release 0.2
             sentences.append(
                 "Its classifier was then refitted to that fold as a calibrated ridge classifier."
             )

@@ -191,7 +191,7 @@ def _require_same_options(folder: Path, training: dict[str, Any]) -> None:
     """Keep one budget in a folder: a finished run would be reused whatever the options now leave out."""
     path = folder / "options.json"
     options = {name: str(value) for name, value in training.items() if name not in _FREE_OPTIONS}
-    if path.exists() and any(folder.glob("*/history.csv")):
+    if path.exists() and [*folder.glob("*/history.csv"), *folder.glob("*/model.keras")]:
         stored = read_record(path, FORMAT_VERSION)["options"]
         if "weights" in stored and "weights" in options:  # each run knows its own, however they are spelled
             options["weights"] = stored["weights"]

@@ -1,12 +1,13 @@
 """The runs of a comparison: each in a folder of its own, and all on the same images."""
 
 import logging
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kerasrepr.errors import InputError
-from kerasrepr.training import Stopped, train
+from kerasrepr.training import Recipe, Stopped, train
 from kerasrepr.training.folder import RunFolder
 from kerasrepr.training.network import NetworkSource
 from kerasrepr.training.resuming import StoredRun
@@ -60,11 +61,12 @@ def finish_runs(
         given: dict[str, Any] = {"sizes": (), "check": 0} | options[job.method] | job._asdict()
         if done and job not in stored:  # the default size may have changed since the first run was stored
             given["image_size"] = next(iter(done.values()))["settings"]["image_size"]
+            given |= _shared_defaults(done, job)
         peers = {other: record for other, record in done.items() if other[-2:] == job[-2:]}
         for other, record in peers.items():
             given["pixel_range"] = record.get("pixel_range") or "each"
             if other.recipe == job.recipe and other.method == job.method:
-                given |= record["recipe"]
+                given |= asdict(Recipe().changed(record["recipe"]))
         # A run on all the training images also gives those of any other size and seed.
         models = [other for other in stored if other in peers] or [one for one in stored if not one.per_class]
         data = images_of(models[0]) if models and job not in stored else source
@@ -83,6 +85,15 @@ def finish_runs(
             )
         done[job] = run.record
     return done
+
+
+def _shared_defaults(done: dict[PlannedRun, dict[str, Any]], job: PlannedRun) -> dict[str, Any]:
+    """Return what an earlier plain run of the job's recipe chose, where a release has changed the default."""
+    for other, record in done.items():
+        if (other.recipe, other.method) == (job.recipe, "none") and "whole_image" not in record["recipe"]:
+            former = {"whole_image": False, "probe": 0, "adam_rate": 0}
+            return former | {name: record["recipe"][name] for name in ("batch_norm", "mirror")}
+    return {}
 
 
 def _scored(record: dict[str, Any]) -> dict[str, int]:

@@ -227,12 +227,14 @@ def _fitted(prepared: Preparation, budget: Budget, folder: RunFolder, pressed: b
     # The classifier is fitted to fewer images, rather than take over half of the time.
     affordable = -slowest(-left / 2 / (costs.per_image + FIT_SECONDS))
     changes: dict[str, Any] = {"probe": min(nominal.recipe.probe, max(LEAST_PROBED, int(affordable)))}
+    changes = {} if "probe" in request.changes else changes
     least = LEAST_STEPS * nominal.recipe.batch_size / len(costs.rehearsal.batches.rows)
     missing = slowest(probing(changes) + costs.training(least) - left)
     if missing <= 0 and nominal.trains:
         epochs = -slowest(-_longest(costs.training, least, left - probing(changes)))
         return replace(prepared, recipe=request.recipe(training, epochs, pressed).changed(changes))
-    changes["freeze"] = FREEZE_ALL  # there is no time for steps, but there may be for a classifier
+    # There is no time for steps, but there may be for a classifier.
+    changes["freeze"] = request.changes.get("freeze", FREEZE_ALL)
     if not nominal.changed(changes).trains and (missing := slowest(probing(changes) - left)) <= 0:
         return prepared.changed(changes)
     raise _too_short(budget, 60 * budget.minutes + missing)

@@ -23,6 +23,8 @@ from kerasrepr.training.recipe import FREEZE_ALL, Recipe
 log = logging.getLogger(__name__)
 
 MOST_CHECKED = 500
+MOST_CHECKED_SHARE = 0.3
+"""Where whole groups would take more than this from training, the tuning is not checked."""
 ABSENT = -30.0
 """The logit of a class without training images."""
 
@@ -56,8 +58,6 @@ class FineTuning:
         self.classifier: Any = dense_classifier(self.model) if self.recipe.probe else None
         self.labels = self.pixels.images.labels[self.rows]
         self.clusters = np.unique(self.clusters, return_inverse=True)[1]
-        if not self.clusters.any():  # the fit needs a group to leave out
-            self.clusters = np.arange(len(self.rows))
         self.checked = self._checked()
         self.probed = self._probed()
 
@@ -124,7 +124,8 @@ class FineTuning:
             return np.zeros(len(self.rows), bool)
         share = min(self.recipe.check, MOST_CHECKED / len(self.rows))
         draws = self._draws() * HOLDOUT / share
-        return hold_out(self.labels, self.clusters, draws, np.ones(len(self.rows), bool))
+        checked = hold_out(self.labels, self.clusters, draws, np.ones(len(self.rows), bool))
+        return checked & (checked.mean() <= max(MOST_CHECKED_SHARE, 2 * share))
 
     def _draws(self) -> np.ndarray:
         """Return a number in [0, 1) for each image's cluster. They are spread evenly in each class."""
@@ -154,7 +155,10 @@ class FineTuning:
 
     def _fit(self, features: np.ndarray, chosen: np.ndarray) -> None:
         labels, clusters = self.labels[chosen], self.clusters[chosen]
-        blend = LayerBlend(_widths(self.classifier)).fit(features, labels, clusters)
+        # The fit tunes itself by leaving out each group, or each image if there is only one.
+        blend = LayerBlend(_widths(self.classifier)).fit(
+            features, labels, clusters if np.ptp(clusters) else None
+        )
         kernel, bias = np.zeros(self.classifier.kernel.shape), np.full(self.classifier.units, ABSENT)
         shares = 1 if self.recipe.balance else np.bincount(self.labels)[blend.classes_] / len(self.labels)
         kernel[:, blend.classes_], bias[blend.classes_] = blend.coef_.T, blend.intercept_ + np.log(shares)

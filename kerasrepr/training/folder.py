@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from kerasrepr.data.pixel_range import parse_pixel_range
 from kerasrepr.errors import InputError
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 PLOT_SECONDS = 30
+CLUSTERS_FILE = "clusters.npy"
 
 _RESULT = re.compile(r"checkpoint(-\d+)?\.npz|model\.keras|history\.csv|curves\.png")
 
@@ -157,6 +159,15 @@ class RunFolder:
     def write_split(self, rows: Iterable[Row]) -> None:
         if self.writes:
             write_split(self.path, rows)
+
+    def write_clusters(self, clusters: np.ndarray) -> None:
+        """Keep what the audit found of the training images, since a resumed run does not repeat it."""
+        if self.writes:
+            with atomic(self.path / CLUSTERS_FILE) as staged:
+                np.save(staged, clusters)
+
+    def read_clusters(self) -> np.ndarray | None:
+        return np.load(path) if (path := self.path / CLUSTERS_FILE).exists() else None
 
     def report(self, history: list[dict[str, float]]) -> None:
         """Record a new row of history. The plot, which is slow to draw, follows now and then."""

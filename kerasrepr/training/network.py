@@ -15,7 +15,9 @@ from kerasrepr.errors import InputError
 from kerasrepr.files import StrPath
 from kerasrepr.models import ARCHITECTURES, as_backbone, get_architecture, is_trained, model_info
 from kerasrepr.models.anatomy import contract_of
+from kerasrepr.models.describe import image_input
 from kerasrepr.models.saved import MODEL_FILE
+from kerasrepr.probing.store import hashed
 from kerasrepr.records.seen import SeenImages
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,7 @@ class Network:
     head: str | None
     title: str
     seen: SeenImages = field(default_factory=SeenImages)
+    fingerprint: str | None = None
 
 
 @contextmanager
@@ -56,7 +59,18 @@ def network_of(name: NetworkSource, weights: StrPath | None, head: str | None) -
         architecture = OWN_UNTRAINED
     with tempfile.TemporaryDirectory() as folder:
         model.save(file := Path(folder, MODEL_FILE))
-        yield Network(architecture, str(file), head, title_of(name), SeenImages.by(name, model_info(model)))
+        seen = SeenImages.by(name, model_info(model))
+        yield Network(architecture, str(file), head, title_of(name), seen, _fingerprint(model))
+
+
+def _fingerprint(model: keras.Model) -> str:
+    """Hash a model's layers, scaling and weights. An untrained one's differ each time that it is built."""
+    first = image_input(model)
+    layers = [
+        (type(layer).__name__, getattr(layer.output, "shape", None), [x.shape for x in layer.weights])
+        for layer in model.layers
+    ]
+    return hashed(layers, first.mean, first.std, first.bgr, *(model.get_weights() * is_trained(model)))[:12]
 
 
 def title_of(name: NetworkSource) -> str:

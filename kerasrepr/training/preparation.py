@@ -80,6 +80,7 @@ class Preparation:
 
     Attributes:
         splits: The rows of `data` in "train", "val" and "test".
+        clusters: For fine-tuning, a number for each training image, which its copies and its group share.
         new_layers: The names of the model's layers on top of any weights.
         seen_by_weights, seen_by_teacher: The images that those have learned from.
     """
@@ -87,6 +88,7 @@ class Preparation:
     request: Request
     data: TrainingData
     splits: Mapping[str, np.ndarray]
+    clusters: np.ndarray
     recipe: Recipe
     model: keras.Model
     new_layers: tuple[str, ...]
@@ -131,11 +133,11 @@ class Preparation:
         return not self.request.is_plain or self.fine_tuning().trains
 
     def fine_tuning(self) -> FineTuning:
-        request, rows = self.request, self.splits["train"]
-        clusters = self.data.clusters(rows) if self.recipe.probe else rows
-        seed, agree = request.settings.seed, request.devices.cluster.largest
+        rows, seed, cluster = self.splits["train"], self.request.settings.seed, self.request.devices.cluster
+        # Workers broadcast each new variable, which they cannot do in bfloat16.
+        precision = self.request.precision if cluster.workers == 1 else "float32"
         return FineTuning(
-            self.model, self.data.pixels, rows, clusters, self.recipe, request.precision, seed, agree
+            self.model, self.data.pixels, rows, self.clusters, self.recipe, precision, seed, cluster.largest
         )
 
     def task(self, kind: type[AnyTask], folder: RunFolder, checkpoint_seconds: float) -> AnyTask:
@@ -227,8 +229,11 @@ def prepare(request: Request, data: TrainingData, folder: RunFolder, stored: Sto
             request = replace(request, changes={**request.changes, "mirror": False})
             update_info(model, mirror=False)
         recipe = request.recipe(training)
+    clusters = folder.read_clusters() if stored else None
+    if clusters is None:
+        clusters = data.clusters(splits["train"]) if recipe.probe else splits["train"]
     return Preparation(
-        request, data, splits, recipe, model, new_layers, teacher, target, by_weights, by_teacher
+        request, data, splits, clusters, recipe, model, new_layers, teacher, target, by_weights, by_teacher
     )
 
 

@@ -31,7 +31,7 @@ SEEDS = range(2**31)
 
 @dataclass(frozen=True)
 class RunSettings:
-    """A run resumes only with the same values. `train` describes them."""
+    """A run resumes only with the same values. `train` describes them, and `network` tells models apart."""
 
     architecture: str
     recipe: str
@@ -42,6 +42,7 @@ class RunSettings:
     seed: int
     method: str | None = None
     minutes: float | None = None
+    network: str | None = None
 
     def __post_init__(self) -> None:
         for name, value, allowed in (

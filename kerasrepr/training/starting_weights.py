@@ -7,7 +7,6 @@ from pathlib import Path
 from kerasrepr.data.imageset import digest
 from kerasrepr.errors import InputError
 from kerasrepr.files import atomic
-from kerasrepr.models import load_model
 from kerasrepr.models.pretrained import open_weights
 from kerasrepr.models.saved import MODEL_FILE
 from kerasrepr.records.seen import SeenImages
@@ -39,7 +38,7 @@ def drop_copy(run: Path) -> None:
 
 def are_same(architecture: str, began: str, given: str, run: Path) -> bool:
     """Return whether `given` may be the weights that a run began with, in another place or spelling."""
-    if given == began:
+    if given == began or architecture in (OWN, OWN_UNTRAINED):  # the settings hold those fingerprints
         return True
     theirs = _fingerprint(architecture, given)
     try:
@@ -59,9 +58,6 @@ def to_resume_from(architecture: str, given: str, run: Path) -> str:
 
 
 def _fingerprint(architecture: str, weights: str) -> tuple[object, ...]:
-    if architecture in (OWN, OWN_UNTRAINED):  # a program builds an untrained model with new values each time
-        values = load_model(weights).get_weights()
-        return tuple(digest(value.tobytes()) if architecture == OWN else value.shape for value in values)
     source = open_weights(architecture, weights)
     tensors = {name: digest(stored.value.tobytes()) for name, stored in source.tensors.items()}
     return source.info.rule, source.normalization, tensors

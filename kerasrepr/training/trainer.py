@@ -27,7 +27,7 @@ from kerasrepr.training.budget import Budget, fit_to_budget, with_affordable_siz
 from kerasrepr.training.callbacks import Watchers, require_watchers
 from kerasrepr.training.choice import choose_for_budget
 from kerasrepr.training.devices import join_devices
-from kerasrepr.training.folder import Run, RunFolder
+from kerasrepr.training.folder import CLUSTERS_FILE, Run, RunFolder
 from kerasrepr.training.method import Method, get_method
 from kerasrepr.training.network import NetworkSource, network_of
 from kerasrepr.training.preparation import Preparation, Request, prepare, require_same_run
@@ -115,13 +115,20 @@ def train(
         stored = _stored(folder, resume)  # refuse before the slow work
         if not isinstance(data, TrainingData):
             data = TrainingData(load_source(digits() if data is None else data, stored), skip_unreadable)
-        named = (network.architecture, recipe, network.head, network.weights)
         settings = RunSettings(
-            *named, image_size, per_class, seed, None if way.name == "none" else way.name, minutes
+            network.architecture,
+            recipe,
+            network.head,
+            network.weights,
+            image_size,
+            per_class,
+            seed,
+            method=None if way.name == "none" else way.name,
+            minutes=minutes,
+            network=network.fingerprint,
         )
-        settings = (settings.resumed(stored.record["settings"]) if stored else settings).fitted_to(
-            data.typical_side
-        )
+        settings = settings.resumed(stored.record["settings"]) if stored else settings
+        settings = settings.fitted_to(data.typical_side)
         request = Request(
             settings, way, changes, teacher, target, hardware, precision, pixel_range, network.seen
         )
@@ -153,6 +160,7 @@ def _finish(record: dict[str, Any], prepared: Preparation, folder: RunFolder) ->
     )  # no worker leaves before the chief has written
     if folder.writes:
         starting_weights.drop_copy(folder.path)
+        (folder.path / CLUSTERS_FILE).unlink(missing_ok=True)
     return run
 
 
@@ -181,6 +189,8 @@ def _begin(prepared: Preparation, folder: RunFolder, stored: StoredRun | None) -
     folder.write_record(record)
     if not (stored and (folder.path / SPLIT_FILE).exists()):
         folder.write_split(prepared.split_rows())
+    if prepared.recipe.probe:
+        folder.write_clusters(prepared.clusters)
     if folder.writes:
         starting_weights.keep_copy(request.settings.weights, prepared.seen_by_weights, folder.path)
     return record

@@ -66,11 +66,6 @@ class NetworkMethod:
             layer.kernel.assign(keras.random.normal(layer.kernel.shape, stddev=0.01))
         return model, new_layers
 
-    @property
-    def refitted(self) -> bool:
-        """True of fine-tuning, except in the chapter's protocol, which takes the network's own answer."""
-        return self.weights is not None and self.settings.protocol != "paper"
-
     def logits(self, images: ImageSet, groups: np.ndarray, train: np.ndarray) -> np.ndarray:
         """Train on the images that `train` picks, and return balanced logits for the others."""
         gc.collect()  # the previous fold's network, which its compiled steps keep in a cycle

@@ -107,3 +107,28 @@ def test_callbacks_see_one_epoch_for_each_row_of_the_history(colours, tmp_path):
     assert history.epoch == [0, 1, 2] and len(history.history["val_accuracy"]) == 3
     with pytest.raises(InputError, match="only watch"):
         train("lenet5", colours, tmp_path / "other", callbacks=[keras.callbacks.EarlyStopping()])
+
+
+def test_two_groups_are_enough_and_both_are_trained_on(colours):
+    job = tuning(images := load_images(colours), np.arange(len(images)) % 2, check=0.125)
+    assert job.run(lambda: None) and len(job.taught) == len(images)
+
+
+def test_a_resumed_run_sets_the_same_images_aside_though_it_finds_no_copies(
+    weights, make_images, tmp_path, monkeypatch
+):
+    make_images(data := tmp_path / "data", per_class=20)
+    for file in sorted(data.glob("*/*"))[::4]:
+        Image.open(file).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(file.with_stem(f"other{file.stem}"))
+    taught = []
+
+    def stop(stage, devices, precision, supervision):
+        taught.append(stage.batches.pixels.images.paths[stage.batches.rows].tolist())
+        supervision.checkpoint.touch()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "run", stop)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train("lenet5", data, tmp_path / "run", weights=weights, resume=True)
+    assert taught[0] == taught[1]

@@ -41,6 +41,8 @@ def test_a_trained_file_is_fine_tuned_with_its_stated_scaling(cli, colours, tmp_
     model.save(file := tmp_path / "mine.keras")
     options = ("--std", 255, "--freeze", "all", "--json")
     record = json.loads(cli("train", file, "--data", colours, "--out", tmp_path / "run", *options).stdout)
+    with pytest.raises(InputError, match="has network"):
+        train(file, colours, tmp_path / "run", freeze="all", resume=True)
     trained = load_model(record["folder"])
     assert record["results"]["val"]["top1"] == 1 and image_input(trained).std.max() == 255
     np.testing.assert_array_equal(trained.get_weights()[0], model.get_weights()[0])

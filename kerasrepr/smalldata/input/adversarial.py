@@ -16,6 +16,7 @@ from kerasrepr.errors import InputError
 from kerasrepr.layers.base import Shape, Tensor, serializable
 from kerasrepr.smalldata.input.adaptation import Adaptation, fit_aligned, warmup_steps
 from kerasrepr.smalldata.input.alignment import Alignment, standardized
+from kerasrepr.training.recipe import FREEZE_ALL
 from kerasrepr.training.stage import split_epochs
 from kerasrepr.training.task import Task
 
@@ -144,6 +145,6 @@ def _frozen_part(task: Task, encoder: keras.Model) -> list[keras.Layer]:
     """Return the layers that the recipe freezes, which must leave some of the encoder to adapt."""
     names, last = [layer.name for layer in task.model.layers], task.recipe.freeze
     frozen = task.model.layers[: names.index(last) + 1] if last in names else []
-    if not any(layer.trainable_weights for layer in encoder.layers if layer not in frozen):
+    if last == FREEZE_ALL or not any(x.trainable_weights for x in encoder.layers if x not in frozen):
         raise InputError("ADDA has no weights to adapt. Freeze fewer layers, or set a later layer.")
     return list(frozen)

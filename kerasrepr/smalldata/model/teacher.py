@@ -107,6 +107,8 @@ class TeacherAndStudent:
     def ask_teacher(self, part: keras.Model) -> list[Tensor]:
         """Return the outputs of the teacher, or of a part of it, as float32 constants."""
         precision = self.task.precision if self._info.precision == "auto" else self._info.precision
+        if self.task.devices.cluster.workers > 1:  # they cannot broadcast new variables in bfloat16
+            precision = "float32"
         images = Resample(self._info.rule.crop)(self.images)
         return list(keras.tree.flatten(Teacher(for_inference(part, precision))(images)))
 

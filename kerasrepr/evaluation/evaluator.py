@@ -4,8 +4,6 @@ import logging
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -28,7 +26,7 @@ from kerasrepr.evaluation.results import (
     write_results,
 )
 from kerasrepr.evaluation.retrieval import SHOTS, WAYS, score_embeddings
-from kerasrepr.evaluation.unseen import find_trained, trained_by, unseen_images
+from kerasrepr.evaluation.unseen import find_trained, trained_by, unseen_split
 from kerasrepr.files import StrPath, claim
 from kerasrepr.inference.exports import Exported
 from kerasrepr.inference.opening import Model, name_of
@@ -100,7 +98,7 @@ def evaluate(  # type: ignore[misc]
     for name, value, least in (("ways", ways, 2), ("shots", shots, 1)):
         if value is not None and value < least:
             raise InputError(f"--{name} must be at least {least}, not {value}.")
-    split, images = choose_split(source := load_images(data), split)
+    split, _ = choose_split(source := load_images(data), split)
     examples = None
     if support is not None or shots is not None:
         from kerasrepr.evaluation.support import draw_support, load_support
@@ -113,7 +111,7 @@ def evaluate(  # type: ignore[misc]
             require_free(Path(out), OWN_FILE.fullmatch)
         include_trained |= split == "train"
         results = _evaluate(
-            given, images, split, crops, ensemble, precision, skip_unreadable, include_trained, few, grades
+            given, source, split, crops, ensemble, precision, skip_unreadable, include_trained, few, grades
         )
         if out is not None:
             write_results(results, Path(out))
@@ -185,7 +183,7 @@ def _predictor(model: "keras.Model | Exported", crops: str, precision: str) -> t
 
 def _evaluate(
     models: Sequence[Model],
-    images: ImageSet,
+    whole: ImageSet,
     split: str,
     crops: str,
     ensemble: bool,
@@ -196,6 +194,7 @@ def _evaluate(
     grades: Sequence[str],
 ) -> list[Evaluation]:
     members, predictors, training_sets = [], [], []
+    _, images = choose_split(whole, split)
     for source in models:
         model = open_classifier(source, few.support)
         name, info = name_of(source), classifier_info(model)
@@ -205,14 +204,11 @@ def _evaluate(
         members.append((name, info, dimensions))
         predictors.append(predictor)
         training_sets.append(trained_by(model if isinstance(model, Exported) else source, info))
-    images = replace(images, pixel_range=predictors[0].info.pixel_range)
+    whole, images = (replace(one, pixel_range=predictors[0].info.pixel_range) for one in (whole, images))
     listed = len(images)
     if not include_trained:
         whose = members[0][0] if len(members) == 1 else "one of the models"
-        remark = reduce(or_, training_sets).remark(images.paths)
-        images = unseen_images(
-            images, np.array(find_trained(images, training_sets).any(axis=0)), whose, remark
-        )
+        images = unseen_split(whole, split, training_sets, whose)
     total, embeds = len(images), any(dimensions for _, _, dimensions in members)
     clusters = np.arange(total)
     if embeds:

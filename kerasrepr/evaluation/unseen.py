@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from kerasrepr.errors import InputError
 from kerasrepr.inference.exports import Exported
 from kerasrepr.inference.opening import Model
 from kerasrepr.info import ModelInfo
+from kerasrepr.records.exports import export_record
 from kerasrepr.records.finding import file_digests
 from kerasrepr.records.seen import SeenImages
 
@@ -22,6 +25,8 @@ def trained_by(model: "Model | Exported", info: ModelInfo) -> SeenImages:
     """Return the images that are known to have trained a model, or the one behind an export."""
     if not isinstance(model, Exported):
         return SeenImages.by(model, info)
+    if export_record(model.file).get("source", {}).get("support"):
+        log.warning(f"{model.file} does not list the examples of its --support. Make sure that none is here.")
     if (seen := SeenImages.by_source_of(model.file, info)) is not None:
         return seen
     log.warning(
@@ -38,17 +43,31 @@ def find_trained(images: ImageSet, models: Sequence[SeenImages]) -> np.ndarray:
     return np.array([seen.among(images.paths, digests) for seen in models])
 
 
-def unseen_images(images: ImageSet, trained: np.ndarray, model: str, remark: str) -> ImageSet:
-    """Return the images without those that are `trained`, their copies and their groups."""
-    if not trained.any():
-        return images
-    related = trained
-    if not trained.all() and len(images) <= AUDIT_LIMIT:
+def unseen_split(source: ImageSet, split: str, models: Sequence[SeenImages], whose: str) -> ImageSet:
+    """Return a split's unseen images. What trained a model may lie in another split of the source."""
+    if split != "all" and len(source) > AUDIT_LIMIT:
+        source, split = source.split(split), "all"
+    wanted = np.ones(len(source), bool) if split == "all" else np.asarray(source.splits == split)
+    trained, remark = np.array(find_trained(source, models).any(axis=0)), reduce(or_, models).remark
+    return unseen_images(source, trained, whose, remark(source.paths[wanted]), wanted)
+
+
+def unseen_images(
+    images: ImageSet, trained: np.ndarray, model: str, remark: str, wanted: np.ndarray | None = None
+) -> ImageSet:
+    """Return the images, or the `wanted` ones, without the `trained`, their copies and their groups."""
+    related, wanted = trained, np.ones(len(images), bool) if wanted is None else wanted
+    if trained.any() and not trained[wanted].all() and len(images) <= AUDIT_LIMIT:
         clusters = audit(images).clusters
         related = np.isin(clusters, clusters[trained])
+    images, trained, related = images.take(wanted), trained[wanted], related[wanted]
+    if not related.any():
+        return images
     seen, others = int(trained.sum()), int((related & ~trained).sum())
     cause = f"{seen:,} of the {count(len(images))} trained {model}"
-    if others:
+    if not seen:
+        cause = f"{others:,} of the {count(len(images))} are copies or in groups of those that trained {model}"
+    elif others:
         cause += f", and {others:,} more are their copies or in their groups"
     if related.all():
         raise InputError(

@@ -116,7 +116,7 @@ def export_model(
         "format_version": FORMAT_VERSION,
         "format": format,
         "precision": precision if images is None else "int8",
-        "source": source,
+        "source": source if support is None else {**source, "support": True},
         **description(info),
         "versions": {
             "kerasrepr": kerasrepr.__version__,

@@ -211,7 +211,14 @@ def _plain(label: Any) -> Any:
 
 def with_numbered_classes(images: ImageSet, class_names: Sequence[str]) -> ImageSet:
     """Put classes that are whole numbers in their order, 9 before 10, and give them any `class_names`."""
+    if len(class_names) and set(images.class_names) <= {"False", "True"}:
+        images = replace(images, class_names=tuple(str(int(name == "True")) for name in images.class_names))
     if not all(name.isascii() and name.isdecimal() for name in images.class_names):
+        if len(class_names) and not set(images.class_names) <= set(map(str, class_names)):
+            raise InputError(
+                f"class_names names the labels 0, 1, 2 and so on, and {images.name} has others, such as "
+                f"{next(name for name in images.class_names if not name.isdecimal())!r}. Use label_map."
+            )
         return images
     numbers = np.array(list(map(int, images.class_names)), object)
     order = np.argsort(numbers, kind="stable")

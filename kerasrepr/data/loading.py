@@ -122,13 +122,13 @@ def load_with_any_labels(source: Images, options: TableOptions | None = None) ->
 
 
 def _is_loose(path: Path) -> bool:
-    """Return whether this is an image, or a folder of images with no class folder, table or known layout."""
+    """Return whether this is an image, or a folder of images without classes, a table or a known layout."""
     if not path.is_dir():
         return path.is_file() and bool(folders.format_in(str(path)))
     inside = folders.entries(path)
     has_table = any(entry.name.lower().endswith(spreadsheet.SUFFIXES) for entry in inside)
-    has_folder = any(entry.is_dir() for entry in inside)
-    return not (has_table or has_folder) and any(map(folders.is_image, inside)) and not _read_published(path)
+    has_classes = sum(entry.is_dir() for entry in inside) > 1
+    return not (has_table or has_classes) and any(map(folders.is_image, inside)) and not _read_published(path)
 
 
 def read_source(source: Any, options: TableOptions) -> ImageSet:

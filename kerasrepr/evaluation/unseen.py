@@ -66,7 +66,9 @@ def unseen_images(
     seen, others = int(trained.sum()), int((related & ~trained).sum())
     cause = f"{seen:,} of the {count(len(images))} trained {model}"
     if not seen:
-        cause = f"{others:,} of the {count(len(images))} are copies or in groups of those that trained {model}"
+        cause = (
+            f"{others:,} of the {count(len(images))} are copies or in groups of those that trained {model}"
+        )
     elif others:
         cause += f", and {others:,} more are their copies or in their groups"
     if related.all():

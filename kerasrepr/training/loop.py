@@ -64,6 +64,31 @@ class _Steps(keras.utils.PyDataset):
             self.error = error  # tf.data hands it on only as text
             raise
 
+    def for_keras(self) -> Any:
+        """Return the batches as `fit` should take them.
+
+        With one worker, Keras would prefetch them under tf.data's autotuner. Its thread can miss the end of
+        the batches, and `fit` then waits up to a minute for it to wake.
+        """
+        if self.workers > 1 or not on_tensorflow():
+            return self
+        import tensorflow as tf
+
+        def spec(rows: np.ndarray | None) -> Any:
+            return tf.NoneTensorSpec() if rows is None else tf.TensorSpec((None, *rows.shape[1:]), rows.dtype)
+
+        def batches() -> Iterator[Any]:
+            return (keras.tree.lists_to_tuples(self[index]) for index in range(len(self)))
+
+        options, specs = tf.data.Options(), tf.nest.map_structure(spec, next(batches()))
+        options.autotune.enabled = False
+        dataset = tf.data.Dataset.from_generator(batches, output_signature=specs)
+        return (
+            dataset.apply(tf.data.experimental.assert_cardinality(len(self)))
+            .prefetch(2)
+            .with_options(options)
+        )
+
 
 def fit(
     model: keras.Model,
@@ -170,7 +195,7 @@ def take_steps(
         if isinstance(devices.cluster, Workers):
             devices.cluster.fit(model, data, callback)
         else:
-            model.fit(data, shuffle=False, verbose=0, callbacks=[callback])
+            model.fit(data.for_keras(), shuffle=False, verbose=0, callbacks=[callback])
     except Exception as error:
         if data.error:
             raise BatchFailed(data.error) from None

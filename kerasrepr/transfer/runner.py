@@ -177,8 +177,7 @@ class _Work:
         self.folds = self._folds(cohort.clusters)
         taught = images.take(self.folds[0] != 0)
         recipes = {
-            name: {"image_size": n.size, **asdict(n.recipe(taught))}
-            for name, n in self.networks.items()
+            name: {"image_size": n.size, **asdict(n.recipe(taught))} for name, n in self.networks.items()
         }
         decisive = ("folds", "repeats", "seed", "protocol", "domain", "turns", "grouping", "image_size")
         plan = {name: getattr(settings, name) for name in decisive}

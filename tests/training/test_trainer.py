@@ -12,7 +12,7 @@ from kerasrepr.data.batches import Batches
 from kerasrepr.files import claim
 from kerasrepr.layers.multihead import all_layers
 from kerasrepr.models import LeNet5, model_info
-from kerasrepr.training import Recipe, fit
+from kerasrepr.training import Recipe, fit, loop
 
 QUICK = {"epochs": 4, "batch_size": 16}
 
@@ -266,3 +266,9 @@ def test_a_refused_run_leaves_its_folder_free(colours, tmp_path, options, messag
     with pytest.raises(InputError, match=message):
         train("lenet5", colours, tmp_path, **options)
     assert not (tmp_path / "checkpoint.npz").exists()
+
+
+def test_batches_are_not_prefetched_under_the_autotuner_which_can_stall_the_end_of_a_fit():
+    steps = loop._Steps(lambda step: (np.full((2, 3), step), np.zeros(2)), range(4, 7), side=32).for_keras()
+    assert steps.options().autotune.enabled is False
+    assert [int(x[0, 0]) for x, _ in steps] == [4, 5, 6] and len(steps) == 3

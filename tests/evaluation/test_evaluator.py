@@ -97,6 +97,8 @@ def test_training_images_are_recognised_by_their_content(by_colour, colours, tmp
     images = load_images(colours)
     patients = replace(images, groups=np.array([f"p{row // 4}" for row in range(72)], object))
     assert evaluate("~", patients).left_out == 12
+    divided = replace(patients, splits=np.array(["train"] * 10 + ["test"] * 62, object))
+    assert evaluate("~", divided).left_out == 2  # of a patient whose other images are in train
     with pytest.raises(InputError, match=r"none is left.*--include-trained"):
         evaluate("~", images.take(range(10)))
     training = replace(images, splits=np.full(72, "train", object))

@@ -155,9 +155,8 @@ def train(
 
 def _finish(record: dict[str, Any], prepared: Preparation, folder: RunFolder) -> Run:
     run = Run(folder.path, folder.write_record(record))
-    prepared.request.devices.cluster.require_same(
-        True, "runs"
-    )  # no worker leaves before the chief has written
+    # No worker leaves before the chief has written.
+    prepared.request.devices.cluster.require_same(True, "runs")
     if folder.writes:
         starting_weights.drop_copy(folder.path)
         (folder.path / CLUSTERS_FILE).unlink(missing_ok=True)

@@ -90,14 +90,14 @@ def test_a_mark_at_the_edge_of_a_wide_image_is_seen_and_its_side_is_kept(tmp_pat
     for index in range(60):
         image = rng.integers(0, 90, (40, 160, 3), np.uint8)
         image[:, slice(0, 30) if index % 2 else slice(130, 160), 0] = 255
-        (folder := tmp_path / "data" / "01"[index % 2]).mkdir(parents=True, exist_ok=True)
+        (folder := tmp_path / "data" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / f"{index}.png")
     run = train("lenet5", tmp_path / "data", tmp_path / "run", image_size=128, epochs=4)
     assert not run.record["recipe"]["mirror"] and not model_info(load_model(run.folder)).mirror
     images = load_images(tmp_path / "data")
     for crops in ("center", "ten"):
         np.testing.assert_array_equal(
-            probabilities(run.folder, images, crops=crops).argmax(axis=1), images.labels
+            probabilities(load_model(run.folder), images, crops=crops).argmax(axis=1), images.labels
         )
 
 

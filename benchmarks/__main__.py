@@ -12,19 +12,8 @@ from benchmarks import tables
 from benchmarks.harness import Bench, processor
 
 JOBS = (
-    *("training", "rates", "accuracy", "budget", "commands", "inference"),
-    *(
-        "evaluation",
-        "int8",
-        "study",
-        "suite",
-        "medmnist",
-        "tuning",
-        "suspects",
-        "onnx_speed",
-        "audit",
-        "scale",
-    ),
+    *("training", "rates", "accuracy", "budget", "commands", "inference", "tuning", "audit", "scale"),
+    *("evaluation", "int8", "onnx_speed", "onnx_agreement", "study", "suite", "medmnist", "suspects"),
 )
 
 

@@ -4,6 +4,7 @@ import logging
 import math
 from dataclasses import replace
 
+from kerasrepr.data.wording import duration
 from kerasrepr.training import timing
 from kerasrepr.training.budget import Budget, expected_scored
 from kerasrepr.training.preparation import Request
@@ -36,7 +37,7 @@ def choose_for_budget(request: Request, data: TrainingData, started: float) -> t
         least = settings.image_size or USUAL_LEAST_SIDE
         minutes = minutes or max(USUAL_MINUTES, math.ceil(per_pixel * least**2))
         sides = [side for side in sides if per_pixel * side**2 <= minutes] or sides[-1:]
-    within = f", in {minutes:g} minutes (--minutes changes that)" if minutes else ""
+    within = f", in {duration(60 * minutes)} (--minutes changes that)" if minutes else ""
     log.info(
         f"No network was named, so this takes {settings.architecture}.{settings.weights} at {sides[0]} "
         f"pixels{within}. It fits a classifier, and tunes the network if there is time and that helps."

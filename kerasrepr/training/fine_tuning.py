@@ -125,7 +125,8 @@ class FineTuning:
         share = min(self.recipe.check, MOST_CHECKED / len(self.rows))
         draws = self._draws() * HOLDOUT / share
         checked = hold_out(self.labels, self.clusters, draws, np.ones(len(self.rows), bool))
-        return checked & (checked.mean() <= max(MOST_CHECKED_SHARE, 2 * share))
+        too_many = checked.mean() > max(MOST_CHECKED_SHARE, 2 * share)
+        return np.zeros_like(checked) if too_many else checked
 
     def _draws(self) -> np.ndarray:
         """Return a number in [0, 1) for each image's cluster. They are spread evenly in each class."""

@@ -70,7 +70,8 @@ def _fingerprint(model: keras.Model) -> str:
         (type(layer).__name__, getattr(layer.output, "shape", None), [x.shape for x in layer.weights])
         for layer in model.layers
     ]
-    return hashed(layers, first.mean, first.std, first.bgr, *(model.get_weights() * is_trained(model)))[:12]
+    values = model.get_weights() if is_trained(model) else []
+    return hashed(layers, first.mean, first.std, first.bgr, *values)[:12]
 
 
 def title_of(name: NetworkSource) -> str:

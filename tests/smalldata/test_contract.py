@@ -58,7 +58,7 @@ def test_a_method_learns_resumes_exactly_and_saves_an_ordinary_model(
             self.signal_number = 2
         begin(self, batch, logs)
 
-    # About one unbroken ADDA run in ten differs from the others, so it has a few pairs in which to agree.
+    # A few unbroken ADDA runs in a hundred differ from the rest, so it has several pairs in which to agree.
     for attempt in range(5 if name == "adda" else 1):
         whole = train("lenet5", data, tmp_path / f"whole{attempt}", **options) if attempt else whole
         with monkeypatch.context() as patch, pytest.raises(Stopped):
